@@ -1,0 +1,48 @@
+"""What a driver tells the engine."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.framework.actions import Action, ActionError
+from moorage.objects.meta import KubeObject
+
+
+@dataclass(slots=True)
+class Applied:
+    """An object was added or changed. One with a new UID replaces its namesake."""
+
+    object: KubeObject
+
+
+@dataclass(slots=True)
+class Deleted:
+    object: KubeObject
+
+
+@dataclass(slots=True)
+class Availability:
+    """A kind cannot be read, and why; or, with no `problem`, it can be again."""
+
+    kind: type[KubeObject]
+    problem: str | None
+    absent: bool = False
+    """The server has no such API, as opposed to refusing it."""
+
+
+@dataclass(slots=True)
+class Done:
+    """The outcome of an action."""
+
+    action: Action
+    error: ActionError | None = None
+    result: Any = None
+
+
+@dataclass(slots=True)
+class Tick:
+    """Time has passed. `now` is in seconds, on any clock that never runs backwards."""
+
+    now: float
+
+
+Input = Applied | Deleted | Availability | Done | Tick

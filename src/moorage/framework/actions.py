@@ -1,0 +1,85 @@
+"""What the engine asks its driver to do. The driver answers each action with one `Done`."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from moorage.objects.meta import KubeObject
+from moorage.objects.pod import Pod
+
+
+@dataclass(slots=True, eq=False)
+class Action:
+    """Actions compare by identity: that is how an outcome finds whoever waits for it."""
+
+
+@dataclass(slots=True, eq=False)
+class BindPod(Action):
+    """POST the pod's binding. Report an error only once the pod is known not to be bound."""
+
+    pod: Pod
+    node: str
+
+
+@dataclass(slots=True, eq=False)
+class MarkUnscheduled(Action):
+    """Set PodScheduled=False and nominatedNodeName, which is cleared when `nominated` is empty."""
+
+    pod: Pod
+    reason: Literal["Unschedulable", "SchedulerError"]
+    message: str
+    nominated: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class ClearNomination(Action):
+    pod: Pod
+
+
+@dataclass(slots=True, eq=False)
+class DeleteVictim(Action):
+    """Set DisruptionTarget with `message`, then delete the pod by UID. A pod that is already gone is a success."""
+
+    pod: Pod
+    preemptor: Pod
+    message: str
+
+
+@dataclass(slots=True, eq=False)
+class RecordEvent(Action):
+    regarding: KubeObject
+    controller: str
+    type: Literal["Normal", "Warning"]
+    reason: str
+    action: str
+    note: str
+    related: KubeObject | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Patch(Action):
+    """A JSON merge patch, answered with the object as stored. Put resourceVersion in it to make it conditional."""
+
+    target: KubeObject
+    patch: dict[str, Any]
+    subresource: Literal["", "status"] = ""
+
+
+@dataclass(slots=True, eq=False)
+class CallExtender(Action):
+    """POST `body` to `verb` of the extender at that index in the configuration; answered with the decoded JSON.
+
+    Pods and nodes in `body` are structs. An extender may read any field, so the driver sends the whole objects.
+    """
+
+    extender: int
+    verb: str
+    body: dict[str, Any]
+
+
+class ActionError(Exception):
+    """An action failed. It is raised inside the plugin that yielded the action."""
+
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        """The HTTP status, if there was one."""

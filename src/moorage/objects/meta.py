@@ -1,0 +1,79 @@
+"""What every Kubernetes object has: a kind, metadata and owners."""
+
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+import msgspec
+
+
+class Struct(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    """A part of an API object. Fields that are not declared are skipped when decoding."""
+
+
+class OwnerReference(Struct, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Condition(Struct, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Api(NamedTuple):
+    """Where the API server keeps a kind."""
+
+    version: str
+    plural: str
+    namespaced: bool = True
+
+
+class KubeObject(Struct, frozen=True):
+    """A top-level object. A subclass is named after its kind."""
+
+    api: ClassVar[Api]
+    metadata: ObjectMeta = ObjectMeta()
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for a cluster-scoped object."""
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if self.api.namespaced else meta.name
+
+
+class Namespace(KubeObject, frozen=True):
+    api = Api("v1", "namespaces", namespaced=False)

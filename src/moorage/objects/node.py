@@ -1,0 +1,45 @@
+"""Node."""
+
+from moorage.objects.meta import Api, KubeObject, Struct
+from moorage.objects.quantity import ResourceList, check_quantities
+from moorage.objects.taints import Taint
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+
+class NodeSpec(Struct, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeCondition(Struct, frozen=True):
+    type: str
+    status: str
+
+
+class ContainerImage(Struct, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class NodeStatus(Struct, frozen=True):
+    capacity: ResourceList = {}
+    allocatable: ResourceList = {}
+    conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[ContainerImage, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_quantities("capacity", self.capacity)
+        check_quantities("allocatable", self.allocatable)
+
+
+class Node(KubeObject, frozen=True):
+    api = Api("v1", "nodes", namespaced=False)
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def allocatable(self) -> ResourceList:
+        """As the API server defaults it."""
+        return self.status.allocatable or self.status.capacity

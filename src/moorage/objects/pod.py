@@ -1,0 +1,124 @@
+"""Pod."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from moorage.objects.affinity import Affinity, TopologySpreadConstraint
+from moorage.objects.meta import Api, Condition, KubeObject, Struct
+from moorage.objects.quantity import ResourceList, check_quantities
+from moorage.objects.taints import Toleration
+from moorage.objects.volumes import Volume
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+
+
+class ResourceRequirements(Struct, frozen=True):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+    def __post_init__(self) -> None:
+        check_quantities("requests", self.requests)
+        check_quantities("limits", self.limits)
+
+
+class ContainerPort(Struct, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Struct, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Meaningful for init containers only."""
+        return self.restart_policy == "Always"
+
+
+class SchedulingGate(Struct, frozen=True):
+    name: str
+
+
+class PodResourceClaim(Struct, frozen=True):
+    """An entry of spec.resourceClaims or of status.resourceClaimStatuses."""
+
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class PodSpec(Struct, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements | None = None
+    overhead: ResourceList = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    priority: Int32 | None = None
+    priority_class_name: str = ""
+    preemption_policy: Literal["PreemptLowerPriority", "Never"] | None = None
+    runtime_class_name: str = ""
+    host_network: bool = False
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    # Scheduling fields of later Kubernetes releases, read only so that such pods are not misplaced.
+    workload_ref: dict[str, Any] | None = None
+    scheduling_group: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_quantities("overhead", self.overhead)
+
+
+class ContainerStatus(Struct, frozen=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: ResourceList = {}
+
+    def __post_init__(self) -> None:
+        check_quantities("allocatedResources", self.allocated_resources)
+
+
+class PodStatus(Struct, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
+
+
+class Pod(KubeObject, frozen=True):
+    api = Api("v1", "pods")
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        """Such a pod holds nothing, and the scheduler does not see it."""
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.status.conditions:
+            if condition.type == kind:
+                return condition
+        return None

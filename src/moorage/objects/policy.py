@@ -1,0 +1,25 @@
+"""PodDisruptionBudget."""
+
+from moorage.objects.meta import Api, KubeObject, Struct
+from moorage.objects.selectors import LabelSelector
+
+
+class PodDisruptionBudgetSpec(Struct, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
+
+
+class PodDisruptionBudgetStatus(Struct, frozen=True):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class PodDisruptionBudget(KubeObject, frozen=True):
+    api = Api("policy/v1", "poddisruptionbudgets")
+    spec: PodDisruptionBudgetSpec = PodDisruptionBudgetSpec()
+    status: PodDisruptionBudgetStatus = PodDisruptionBudgetStatus()

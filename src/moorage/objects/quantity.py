@@ -1,0 +1,69 @@
+"""Resource quantities such as `500m`, `1.5Gi` and `129e6`, parsed exactly."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+Quantity = str | int | float
+ResourceList = dict[str, Quantity]
+
+CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
+
+MAX_AMOUNT = 2**55
+"""Amounts saturate here (32 PiB), which leaves int64 room to add up a node's pods."""
+
+_NANO = 10**9
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
+_PATTERN = re.compile(
+    r"([+-]?)(?=\.?[0-9])([0-9]{0,64})(?:\.([0-9]{0,64}))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]?))"
+)
+
+
+@lru_cache(maxsize=1 << 14)
+def nanos(quantity: Quantity) -> int:
+    """The quantity in billionths, which is all the precision that Kubernetes keeps."""
+    match = _PATTERN.fullmatch(str(quantity).strip())
+    if match is None:
+        raise ValueError(f"{quantity!r:.80} is not a quantity (write it like 500m, 2, 128Mi or 1G)")
+    sign, whole, fraction, exponent, suffix = match.groups("")
+    digits = int(whole + fraction) << _BINARY.get(suffix, 0)
+    power = 9 - len(fraction) + (int(exponent) if exponent else _DECIMAL.get(suffix, 0))
+    size: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
+    return -size if sign == "-" else size
+
+
+def round_up(resource: str, billionths: int) -> int:
+    """To the scheduler's unit: millicores for cpu, whole units for the rest."""
+    return min(-(-billionths // (_NANO // 1000 if resource == CPU else _NANO)), MAX_AMOUNT)
+
+
+def amount(resource: str, quantity: Quantity) -> int:
+    return round_up(resource, nanos(quantity))
+
+
+def check_quantities(field: str, quantities: Mapping[str, Quantity]) -> None:
+    """Raises ValueError, naming the entry, so that a bad value is refused when it is decoded."""
+    for name, quantity in quantities.items():
+        try:
+            negative = nanos(quantity) < 0
+        except ValueError as error:
+            raise ValueError(f"{field}.{name}: {error}") from None
+        if negative:
+            raise ValueError(f"{field}.{name}: {quantity!r} must not be negative")
+
+
+def format_amount(resource: str, value: int) -> str:
+    """The shortest exact quantity for an amount in the scheduler's unit."""
+    if resource == CPU:
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    spellings = [str(value)]
+    if value and (resource in (MEMORY, EPHEMERAL_STORAGE, "storage") or resource.startswith("hugepages-")):
+        units = {s: 1 << bits for s, bits in _BINARY.items()} | {s: 10**p for s, p in _DECIMAL.items() if p > 0}
+        spellings += [f"{value // unit}{suffix}" for suffix, unit in units.items() if value % unit == 0]
+    return min(spellings, key=len)
+
+
+def is_extended(resource: str) -> bool:
+    """Whether a device plugin or an operator, not Kubernetes, defines the resource."""
+    return "/" in resource and "kubernetes.io/" not in resource

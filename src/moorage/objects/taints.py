@@ -1,0 +1,37 @@
+"""Taints and the tolerations that answer them."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from moorage.objects.meta import Struct
+
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+REPELLING: tuple[Effect, ...] = ("NoSchedule", "NoExecute")
+"""The effects that keep a pod off a node. PreferNoSchedule only lowers its score."""
+
+
+class Taint(Struct, frozen=True):
+    key: str
+    effect: Effect
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Toleration(Struct, frozen=True, cache_hash=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: Effect | Literal[""] = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
