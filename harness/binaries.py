@@ -1,0 +1,27 @@
+"""Where etcd and the Kubernetes binaries are."""
+
+import os
+from pathlib import Path
+
+VERSION = "1.34.3"
+PREFIX = Path.home() / ".cache" / "moorage" / f"k8s-{VERSION}"
+NEEDED = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+HOW_TO_GET = (
+    "install micromamba and run `python -m harness.install`, "
+    f"or set MOORAGE_K8S_BIN to a folder that holds {', '.join(NEEDED)} (Kubernetes {VERSION})"
+)
+
+
+def folder() -> Path:
+    return Path(os.environ.get("MOORAGE_K8S_BIN") or PREFIX / "bin")
+
+
+def missing() -> list[str]:
+    return [name for name in NEEDED if not (folder() / name).exists()]
+
+
+def binary(name: str) -> str:
+    path = folder() / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist: {HOW_TO_GET}")
+    return str(path)
