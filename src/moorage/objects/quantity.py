@@ -9,8 +9,8 @@ ResourceList = dict[str, Quantity]
 
 CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
 
-MAX_AMOUNT = 2**55
-"""Amounts saturate here (32 PiB), which leaves int64 room to add up a node's pods."""
+MAX_AMOUNT = 2**60
+"""Amounts saturate here (1 EiB), which leaves int64 room to add a few of them."""
 
 _NANO = 10**9
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}

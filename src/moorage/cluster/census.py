@@ -1,0 +1,125 @@
+"""Keeps tallies of placed pods up to date: by selector, by the affinity terms they carry, and by host port."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from moorage.cluster.selector_index import Label, SelectorIndex
+from moorage.cluster.shape import AffinityTerm, Shape, in_namespaces
+from moorage.cluster.tally import Tally
+from moorage.objects.selectors import Selector
+
+MAX_SELECTORS = 8192
+"""Selectors whose tallies are kept current. The least recently used goes, and is recounted if asked for again."""
+
+
+class _Residents:
+    """The placed and nominated pods of one shape."""
+
+    __slots__ = ("count", "placed", "shape", "tallies")
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.count = 0
+        self.placed: dict[int, int] = {}
+        self.tallies: dict[Tally, int] = {}
+
+    def join(self, tally: Tally) -> None:
+        tally.shapes[self.shape.number] = self.tallies[tally] = self.tallies.get(tally, 0) + 1
+
+
+class Census:
+    def __init__(self) -> None:
+        self.ports: dict[tuple[str, int], dict[str, Tally]] = {}
+        """By protocol and port, then by address."""
+        self.terms: dict[AffinityTerm, Tally] = {}
+        self.term_index: SelectorIndex[AffinityTerm] = SelectorIndex()
+        self._residents: dict[int, _Residents] = {}
+        self._by_tag: dict[Label, dict[int, _Residents]] = {}
+        self._selected: OrderedDict[Selector, Tally] = OrderedDict()
+        self._selector_index: SelectorIndex[Tally] = SelectorIndex()
+
+    def __bool__(self) -> bool:
+        """Whether any trace of a pod is left."""
+        return any((self.ports, self.terms, self.term_index, self._residents, self._by_tag))
+
+    def shape(self, number: int) -> Shape:
+        return self._residents[number].shape
+
+    def matching(self, selector: Selector) -> Tally:
+        """The placed pods whose tags match."""
+        tally = self._selected.get(selector)
+        if tally is not None:
+            self._selected.move_to_end(selector)
+            return tally
+        tally = self._selected[selector] = Tally()
+        self._selector_index.add(tally, selector)
+        for residents in self._candidates(selector):
+            if selector.matches(residents.shape.tags):
+                residents.join(tally)
+                for row, count in residents.placed.items():
+                    tally.add(row, count)
+        if len(self._selected) > MAX_SELECTORS:
+            _, stale = self._selected.popitem(last=False)
+            self._selector_index.discard(stale)
+            for number in stale.shapes:
+                del self._residents[number].tallies[stale]
+        return tally
+
+    def record(self, shape: Shape, row: int | None, change: int) -> None:
+        """One pod comes (+1) or goes (-1). A nominated pod has no row: it joins tallies but is not counted."""
+        residents = self._residents.get(shape.number) or self._enter(shape)
+        residents.count += change
+        if row is not None:
+            if placed := residents.placed.get(row, 0) + change:
+                residents.placed[row] = placed
+            else:
+                del residents.placed[row]
+            for tally, weight in residents.tallies.items():
+                tally.add(row, change * weight)
+        if not residents.count:
+            self._leave(residents)
+
+    def _candidates(self, selector: Selector) -> Iterable[_Residents]:
+        choices = [
+            [self._by_tag.get((r.key, value), {}) for value in r.values]
+            for r in selector.requirements
+            if r.operator == "In"
+        ]
+        fewest = min(choices, key=lambda groups: sum(map(len, groups)), default=[self._residents])
+        return (residents for group in fewest for residents in group.values())
+
+    def _enter(self, shape: Shape) -> _Residents:
+        residents = self._residents[shape.number] = _Residents(shape)
+        for tag in shape.tags.items():
+            self._by_tag.setdefault(tag, {})[shape.number] = residents
+        for tally in self._selector_index.matching(shape.tags):
+            residents.join(tally)
+        for term in shape.terms:
+            if term not in self.terms:
+                self.terms[term] = Tally()
+                named = [in_namespaces(*term.namespaces)] if term.namespace_selector is None else []
+                self.term_index.add(term, term.selector.narrowed(named))
+            residents.join(self.terms[term])
+        for protocol, port, ip in shape.host_ports:
+            residents.join(self.ports.setdefault((protocol, port), {}).setdefault(ip, Tally()))
+        return residents
+
+    def _leave(self, residents: _Residents) -> None:
+        shape = residents.shape
+        del self._residents[shape.number]
+        for tag in shape.tags.items():
+            del self._by_tag[tag][shape.number]
+            if not self._by_tag[tag]:
+                del self._by_tag[tag]
+        for tally in residents.tallies:
+            del tally.shapes[shape.number]
+        for term in set(shape.terms):
+            if not self.terms[term].shapes:
+                del self.terms[term]
+                self.term_index.discard(term)
+        for protocol, port, ip in shape.host_ports:
+            by_ip = self.ports[protocol, port]
+            if not by_ip[ip].shapes:
+                del by_ip[ip]
+            if not by_ip:
+                del self.ports[protocol, port]

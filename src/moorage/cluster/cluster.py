@@ -1,0 +1,178 @@
+"""The one mutator of the cluster's tables. Every change can be undone, which is what makes trials possible."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from moorage.cluster.census import Census
+from moorage.cluster.changes import NodeChange
+from moorage.cluster.node_table import NodeTable
+from moorage.cluster.pod_table import Placement, PodTable
+from moorage.cluster.shape import PodInfo, Shapes
+from moorage.cluster.store import Store
+from moorage.objects.meta import KubeObject
+from moorage.objects.node import Node
+
+T = TypeVar("T", bound=KubeObject)
+L = TypeVar("L", bound="Listener")
+
+
+class Listener:
+    """An index that follows the cluster. A rollback calls it with the opposite change, so trials need no more."""
+
+    def __init__(self, cluster: "Cluster") -> None:
+        self.cluster = cluster
+
+    def pod_placed(self, placement: Placement) -> None:
+        """A pod was bound or assumed."""
+
+    def pod_removed(self, placement: Placement) -> None:
+        """The opposite."""
+
+    def object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        """An object other than a pod or a node came, changed or went."""
+
+
+@dataclass
+class Trial:
+    committed: bool = False
+
+    def commit(self) -> None:
+        self.committed = True
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.pods = PodTable()
+        self.census = Census()
+        self.store = Store()
+        self.shapes = Shapes()
+        self.unavailable: dict[type[KubeObject], str] = {}
+        """Kinds that cannot be read, and why."""
+        self.absent: set[type[KubeObject]] = set()
+        """Those of them that the API server does not have at all."""
+        self._listeners: dict[type, Listener] = {}
+        self._undo: list[Callable[[], object]] | None = None
+
+    def listener(self, kind: type[L]) -> L:
+        """The cluster's one index of this class. Ask for it first while the cluster is still empty."""
+        if kind not in self._listeners:
+            self._listeners[kind] = kind(self)
+        found = self._listeners[kind]
+        assert isinstance(found, kind)
+        return found
+
+    # Trials
+
+    @contextmanager
+    def trial(self) -> Iterator[Trial]:
+        """Changes made inside are undone at the end, unless committed. Trials nest."""
+        outer = self._undo
+        undo: list[Callable[[], object]] = []
+        self._undo, trial = undo, Trial()
+        try:
+            yield trial
+        finally:
+            self._undo = None
+            if not trial.committed:
+                for step in reversed(undo):
+                    step()
+            elif outer is not None:
+                outer += undo
+            self._undo = outer
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        """Lets a plugin's own reservations be undone with the open trial, if there is one."""
+        if self._undo is not None:
+            self._undo.append(undo)
+
+    # Nodes
+
+    def set_node(self, node: Node) -> set[NodeChange]:
+        return self._set_node(node.name, node)
+
+    def remove_node(self, name: str) -> set[NodeChange]:
+        """Its pods stay, unseen, until they are removed or the node comes back."""
+        return self._set_node(name, None)
+
+    def _set_node(self, name: str, node: Node | None) -> set[NodeChange]:
+        self.on_rollback(partial(self._set_node, name, self.nodes.get(name)))
+        row = self.nodes.claim(name)
+        changes = self.nodes.set(row, node)
+        if row not in self.pods.on_row:
+            self.nodes.release(row)
+        return changes
+
+    # Pods
+
+    def place(self, pod: PodInfo, node: str) -> None:
+        """Counts a pod on a node, in place of any earlier placement or nomination under its key."""
+        self.remove_pod(pod.key)
+        row = self.nodes.claim(node)
+        self.pods.add(pod, node, row, nominated=False)
+        self.nodes.load(row, pod.shape, 1)
+        self.census.record(pod.shape, row, 1)
+        for listener in self._listeners.values():
+            listener.pod_placed(self.pods.placed[pod.key])
+        if self._undo is not None:
+            self._undo.append(partial(self.remove_pod, pod.key))
+
+    def nominate(self, pod: PodInfo, node: str) -> None:
+        """Holds room on a node against pods of no higher priority."""
+        self.remove_pod(pod.key)
+        self.pods.add(pod, node, self.nodes.claim(node), nominated=True)
+        self.census.record(pod.shape, None, 1)
+        self.on_rollback(partial(self.remove_pod, pod.key))
+
+    def remove_pod(self, key: str) -> Placement | None:
+        """Forgets a pod's placement or nomination, and returns it."""
+        placed = self.pods.placed.get(key)
+        placement = placed or self.pods.nominated.get(key)
+        if placement is None:
+            return None
+        pod, node, row, _ = placement
+        self.pods.remove(placement)
+        self.census.record(pod.shape, row if placed else None, -1)
+        if placed:
+            self.nodes.load(row, pod.shape, -1)
+            for listener in self._listeners.values():
+                listener.pod_removed(placement)
+        if row not in self.pods.on_row:
+            self.nodes.release(row)
+        self.on_rollback(partial(self.place if placed else self.nominate, pod, node))
+        return placement
+
+    def pods_on(self, node: str) -> list[PodInfo]:
+        """The bound and assumed pods of one node."""
+        residents = self.pods.on_row.get(self.nodes.row_of.get(node, -1), {})
+        return [placement.pod for key, placement in residents.items() if key in self.pods.placed]
+
+    def nominated_node(self, key: str) -> str:
+        nomination = self.pods.nominated.get(key)
+        return nomination.node if nomination else ""
+
+    # Other objects
+
+    def get(self, kind: type[T], key: str) -> T | None:
+        return self.store.all(kind).get(key)
+
+    def all(self, kind: type[T]) -> Mapping[str, T]:
+        return self.store.all(kind)
+
+    def put(self, new: KubeObject) -> KubeObject | None:
+        """Stores an object, and returns the one it replaces."""
+        return self._set(type(new), new.key, new)
+
+    def drop(self, kind: type[KubeObject], key: str) -> KubeObject | None:
+        return self._set(kind, key, None)
+
+    def _set(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
+        old = self.store.set(kind, key, new)
+        if old is not None or new is not None:
+            for listener in self._listeners.values():
+                listener.object_changed(old, new)
+            self.on_rollback(partial(self._set, kind, key, old))
+        return old

@@ -1,0 +1,124 @@
+"""A row for each node, with its capacity, load and attributes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from moorage.cluster.arrays import Columns
+from moorage.cluster.attributes import Attributes
+from moorage.cluster.changes import NodeChange, RowLog
+from moorage.cluster.shape import Shape
+from moorage.objects.node import Node
+from moorage.objects.quantity import CPU, MAX_AMOUNT, MEMORY, PODS, amount
+from moorage.objects.taints import Effect
+
+NON_ZERO_CPU, NON_ZERO_MEMORY = "/non-zero-cpu", "/non-zero-memory"
+
+_BLANK = Node()
+
+
+class NodeTable:
+    """Rows never move. A row outlives its node while pods still name it, and is then used again."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.count = 0
+        """Rows that have a node."""
+        self.row_of: dict[str, int] = {}
+        self.names: list[str] = []
+        self.objects: list[Node | None] = []
+        self.flags = Columns()
+        self.allocatable = Columns()
+        self.requested = Columns()
+        self.labels: Attributes[str] = Attributes()
+        self.annotations: Attributes[str] = Attributes()
+        self.conditions: Attributes[str] = Attributes()
+        self.images: Attributes[str] = Attributes()
+        self.taints: Attributes[tuple[str, Effect]] = Attributes()
+        self.node_log = RowLog()
+        self.pod_log = RowLog()
+        self._loads: list[dict[str, int]] = []  # exact, where the columns saturate
+        self._free: list[int] = []
+        self._readers: list[tuple[NodeChange, Attributes[Any], Callable[[Node], Mapping[Any, str]]]] = [
+            (NodeChange.LABELS, self.labels, lambda node: node.metadata.labels),
+            (NodeChange.ANNOTATIONS, self.annotations, lambda node: node.metadata.annotations),
+            (NodeChange.TAINTS, self.taints, lambda node: {(t.key, t.effect): t.value for t in node.spec.taints}),
+            (NodeChange.CONDITIONS, self.conditions, lambda node: {c.type: c.status for c in node.status.conditions}),
+            (NodeChange.IMAGES, self.images, _image_sizes),
+        ]
+
+    def get(self, name: str) -> Node | None:
+        row = self.row_of.get(name)
+        return None if row is None else self.objects[row]
+
+    def claim(self, name: str) -> int:
+        """The name's row, which is made if it has none."""
+        row = self.row_of.get(name)
+        if row is None:
+            row = self.row_of[name] = self._free.pop() if self._free else self._append()
+            self.names[row] = name
+        return row
+
+    def release(self, row: int) -> None:
+        """Call when no pod names the row."""
+        if self.objects[row] is None:
+            del self.row_of[self.names[row]]
+            self.names[row] = ""
+            self._free.append(row)
+
+    def set(self, row: int, node: Node | None) -> set[NodeChange]:
+        """Stores or clears a row's node, and says what differs."""
+        was = self.objects[row]
+        old, new = was or _BLANK, node or _BLANK
+        self.objects[row] = node
+        changes = set()
+        for change, attributes, read in self._readers:
+            before, after = read(old), read(new)
+            if before != after:
+                attributes.replace(row, before, after)
+                changes.add(change)
+        if old.spec.unschedulable != new.spec.unschedulable:
+            self.flags["unschedulable"][row] = new.spec.unschedulable
+            changes.add(NodeChange.TAINTS)
+        if old.allocatable != new.allocatable:
+            for name in old.allocatable:
+                self.allocatable[name][row] = 0
+            for name, quantity in new.allocatable.items():
+                # One less, so that a saturated request fits nowhere.
+                self.allocatable[name][row] = min(amount(name, quantity), MAX_AMOUNT - 1)
+            changes.add(NodeChange.ALLOCATABLE)
+        if (was is None) != (node is None):
+            self.flags["exists"][row] = node is not None
+            self.count += 1 if node else -1
+            changes = {NodeChange.ADDED if node else NodeChange.REMOVED}
+        if changes:
+            self.node_log.append(row)
+        return changes
+
+    def load(self, row: int, shape: Shape, sign: int) -> None:
+        """Adds a pod's requests to a row, or takes them away."""
+        totals = self._loads[row]
+        for name, value in load_of(shape).items():
+            total = totals[name] = totals.get(name, 0) + sign * value
+            self.requested[name][row] = min(total, MAX_AMOUNT)
+        if not totals[PODS]:
+            totals.clear()
+        self.pod_log.append(row)
+
+    def _append(self) -> int:
+        self.names.append("")
+        self.objects.append(None)
+        self._loads.append({})
+        self.size += 1
+        for columns in (self.flags, self.allocatable, self.requested):
+            columns.reserve(self.size)
+        return self.size - 1
+
+
+def load_of(shape: Shape) -> dict[str, int]:
+    """What one pod adds to each `requested` column."""
+    non_zero = shape.non_zero_requests
+    return {**shape.requests, PODS: 1, NON_ZERO_CPU: non_zero.get(CPU, 0), NON_ZERO_MEMORY: non_zero.get(MEMORY, 0)}
+
+
+def _image_sizes(node: Node) -> dict[str, str]:
+    return {name: str(image.size_bytes) for image in node.status.images for name in image.names or ()}

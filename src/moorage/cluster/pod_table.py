@@ -1,0 +1,108 @@
+"""A slot for each placed or nominated pod, with the columns that preemption sorts and sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.cluster.arrays import Columns, Ints
+from moorage.cluster.shape import PodInfo
+
+NOT_STARTED = 2**62
+"""The start time of a pod that has none: later than any other."""
+
+
+class Placement(NamedTuple):
+    pod: PodInfo
+    node: str
+    row: int
+    slot: int
+
+
+class PodTable:
+    def __init__(self) -> None:
+        self.placed: dict[str, Placement] = {}
+        """Bound and assumed pods, by key."""
+        self.nominated: dict[str, Placement] = {}
+        self.on_row: dict[int, dict[str, Placement]] = {}
+        """Both kinds."""
+        self.priorities: dict[int, int] = {}
+        """How many placed pods have each priority."""
+        self.slots: list[Placement | None] = []
+        self.columns = Columns()
+        self.requests = Columns()
+        self._free: list[int] = []
+        self._unwritten: set[int] = set()
+
+    def add(self, pod: PodInfo, node: str, row: int, *, nominated: bool) -> None:
+        if not self._free:
+            self._free.append(len(self.slots))
+            self.slots.append(None)
+        slot = self._free.pop()
+        placement = self.slots[slot] = Placement(pod, node, row, slot)
+        self.on_row.setdefault(row, {})[pod.key] = placement
+        (self.nominated if nominated else self.placed)[pod.key] = placement
+        if not nominated:
+            self.priorities[pod.priority] = self.priorities.get(pod.priority, 0) + 1
+        self._unwritten.add(slot)
+
+    def remove(self, placement: Placement) -> None:
+        pod, _, row, slot = placement
+        if self.nominated.pop(pod.key, None) is None:
+            del self.placed[pod.key]
+            self.priorities[pod.priority] -= 1
+            if not self.priorities[pod.priority]:
+                del self.priorities[pod.priority]
+        del self.on_row[row][pod.key]
+        if not self.on_row[row]:
+            del self.on_row[row]
+        self.slots[slot] = None
+        self._free.append(slot)
+        self._unwritten.add(slot)
+
+    def at(self, slot: int) -> Placement:
+        placement = self.slots[slot]
+        assert placement is not None
+        return placement
+
+    def column(self, name: str) -> Ints:
+        """By slot: `row`, `priority`, `start` (seconds), `shape` (its number), `placed` or `nominated` (0 or 1)."""
+        self._write()
+        return self.columns[name][: len(self.slots)]
+
+    def request(self, resource: str) -> Ints:
+        self._write()
+        return self.requests.get(resource, self.requests.zeros)[: len(self.slots)]
+
+    def placed_below(self, priority: int) -> Ints:
+        """The slots of placed pods of lower priority."""
+        if min(self.priorities, default=priority) >= priority:
+            return np.empty(0, np.int64)
+        return np.flatnonzero((self.column("priority") < priority) & (self.column("placed") > 0))
+
+    def nominated_against(self, pod: PodInfo) -> Ints:
+        """The slots of the other nominated pods that `pod` must leave room for."""
+        slots = np.flatnonzero((self.column("nominated") > 0) & (self.column("priority") >= pod.priority))
+        own = self.nominated.get(pod.key)
+        return slots if own is None else slots[slots != own.slot]
+
+    def _write(self) -> None:
+        """Columns are filled in only when read, so that a cluster that never preempts never pays for them."""
+        if not self._unwritten:
+            return
+        columns = self.columns
+        columns.reserve(len(self.slots))
+        self.requests.reserve(len(self.slots))
+        stale = np.fromiter(self._unwritten, np.int64)
+        for column in (*columns.values(), *self.requests.values()):
+            column[stale] = 0
+        for slot in self._unwritten:
+            if placement := self.slots[slot]:
+                pod, started = placement.pod, placement.pod.object.status.start_time
+                columns["nominated" if pod.key in self.nominated else "placed"][slot] = 1
+                columns["row"][slot] = placement.row
+                columns["priority"][slot] = pod.priority
+                columns["shape"][slot] = pod.shape.number
+                columns["start"][slot] = int(started.timestamp()) if started else NOT_STARTED
+                for name, value in pod.requests.items():
+                    self.requests[name][slot] = value
+        self._unwritten.clear()

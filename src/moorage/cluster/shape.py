@@ -1,0 +1,165 @@
+"""Shapes: what the built-in plugins read of a pod, parsed once for all the pods that are alike in it."""
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from moorage.objects.affinity import PodAffinityTerm
+from moorage.objects.pod import Pod, PodSpec
+from moorage.objects.requests import (
+    NON_ZERO,
+    Amounts,
+    placed_non_zero_requests,
+    pod_requests,
+    resize_infeasible,
+    resize_statuses,
+)
+from moorage.objects.selectors import Requirement, Selector, compile_selector
+
+# Tags are a pod's labels plus these, so that one selector can ask about all of them. No label starts with "/".
+NAMESPACE, TERMINATING = "/namespace", "/terminating"
+ANY_IP = "0.0.0.0"
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def in_namespaces(*names: str) -> Requirement:
+    return Requirement(NAMESPACE, "In", frozenset(names))
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    ip: str
+
+
+class AffinityTerm(msgspec.Struct, frozen=True, cache_hash=True):
+    kind: Literal["affinity", "anti-affinity", "preference"]
+    weight: int
+    """Of a preference: negative for anti-affinity."""
+    topology_key: str
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+
+class Shape:
+    """Hashable by identity, so a shape is itself a cheap cache key."""
+
+    def __init__(self, number: int, pod: Pod) -> None:
+        self.number = number
+        self._pod = pod
+        meta, spec = pod.metadata, pod.spec
+        self.tags = {**meta.labels, NAMESPACE: meta.namespace, **({TERMINATING: ""} if pod.terminating else {})}
+        self.requests = pod_requests(pod)
+        self.terms = tuple(_affinity_terms(spec, meta.namespace))
+        self.host_ports = frozenset(
+            HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_IP)
+            for container in (*spec.containers, *(c for c in spec.init_containers if c.is_sidecar))
+            for port in container.ports
+            if port.host_port > 0
+        )
+
+    @cached_property
+    def scored_requests(self) -> Amounts:
+        """What the pod adds to a node while it is being scored. As upstream, pod-level requests are left out."""
+        return pod_requests(self._pod, absent=NON_ZERO, pod_level=False)
+
+    @cached_property
+    def non_zero_requests(self) -> Amounts:
+        """What the pod adds to its node when later pods are scored."""
+        return placed_non_zero_requests(self._pod, self.requests) if self._pod.spec.resources else self.scored_requests
+
+    @cached_property
+    def requests_key(self) -> bytes:
+        return _encode((self.requests, self.scored_requests))
+
+    @cached_property
+    def node_selector(self) -> Selector:
+        return Selector.of(self._pod.spec.node_selector)
+
+
+class PodInfo:
+    """A pod as plugins see it."""
+
+    __slots__ = ("key", "object", "priority", "shape", "spec")
+
+    def __init__(self, pod: Pod, shape: Shape) -> None:
+        self.object = pod
+        self.shape = shape
+        self.key = pod.key
+        self.spec = pod.spec
+        self.priority = pod.spec.priority or 0
+
+    @property
+    def name(self) -> str:
+        return self.object.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.object.metadata.namespace
+
+    @property
+    def uid(self) -> str:
+        return self.object.metadata.uid
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.object.metadata.labels
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.object.metadata.annotations
+
+    @property
+    def requests(self) -> Amounts:
+        """By resource: millicores of cpu, whole units of the rest."""
+        return self.shape.requests
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key}>"
+
+
+class Shapes:
+    """Interns shapes. One lives for as long as something refers to it."""
+
+    def __init__(self) -> None:
+        self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+        self._numbers = itertools.count(1)
+
+    def parse(self, pod: Pod) -> PodInfo:
+        meta, spec, owner = pod.metadata, pod.spec, pod.metadata.controller
+        resized = resize_statuses(pod) if pod.status.container_statuses or pod.status.init_container_statuses else None
+        key = _encode((
+            meta.namespace, meta.labels, pod.terminating, owner and (owner.api_version, owner.kind, owner.name),
+            spec.containers, spec.init_containers, spec.resources, spec.overhead, spec.priority, spec.node_selector,
+            spec.affinity, spec.tolerations, spec.topology_spread_constraints,
+            resized and (resized, resize_infeasible(pod)),
+        ))  # fmt: skip
+        shape = self._known.get(key)
+        if shape is None:
+            shape = self._known[key] = Shape(next(self._numbers), pod)
+        return PodInfo(pod, shape)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+
+def _affinity_terms(spec: PodSpec, namespace: str) -> Iterator[AffinityTerm]:
+    def compiled(
+        kind: Literal["affinity", "anti-affinity", "preference"], weight: int, term: PodAffinityTerm
+    ) -> AffinityTerm:
+        others = None if term.namespace_selector is None else compile_selector(term.namespace_selector)
+        names = term.namespaces or ((namespace,) if others is None else ())
+        selector = compile_selector(term.label_selector)
+        return AffinityTerm(kind, weight, term.topology_key, selector, frozenset(names), others)
+
+    for sign, rules in ((1, spec.affinity.pod_affinity), (-1, spec.affinity.pod_anti_affinity)):
+        for term in rules.required:
+            yield compiled("affinity" if sign > 0 else "anti-affinity", 0, term)
+        for preference in rules.preferred:
+            yield compiled("preference", sign * preference.weight, preference.pod_affinity_term)

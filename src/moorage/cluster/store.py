@@ -1,0 +1,53 @@
+"""The objects other than nodes and pods."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TypeVar, cast
+
+from moorage.cluster.selector_index import SelectorIndex
+from moorage.cluster.shape import Shape, in_namespaces
+from moorage.objects.meta import KubeObject
+from moorage.objects.policy import PodDisruptionBudget
+from moorage.objects.selectors import NOTHING, Selector, compile_selector
+from moorage.objects.workloads import Service
+
+T = TypeVar("T", bound=KubeObject)
+
+
+class Store:
+    def __init__(self) -> None:
+        self.versions: defaultdict[type, int] = defaultdict(int)
+        """By kind, a number that rises with every change, rollbacks included."""
+        self._objects: defaultdict[type, dict[str, KubeObject]] = defaultdict(dict)
+        self._selecting: dict[type, SelectorIndex[str]] = {
+            Service: SelectorIndex(),
+            PodDisruptionBudget: SelectorIndex(),
+        }
+
+    def all(self, kind: type[T]) -> Mapping[str, T]:
+        return cast("Mapping[str, T]", self._objects[kind])
+
+    def selecting(self, kind: type[T], shape: Shape) -> list[T]:
+        """The Services or PodDisruptionBudgets that select such a pod."""
+        return [self.all(kind)[key] for key in sorted(self._selecting[kind].matching(shape.tags))]
+
+    def set(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
+        """Stores or removes an object, and returns the one it replaces."""
+        objects = self._objects[kind]
+        old = objects.get(key)
+        if new is None:
+            objects.pop(key, None)
+        else:
+            objects[key] = new
+        self.versions[kind] += 1
+        if kind in self._selecting:
+            self._selecting[kind].discard(key)
+            if isinstance(new, Service | PodDisruptionBudget):
+                self._selecting[kind].add(key, _selector(new).narrowed([in_namespaces(new.namespace)]))
+        return old
+
+
+def _selector(selecting: Service | PodDisruptionBudget) -> Selector:
+    if isinstance(selecting, Service):
+        return Selector.of(selecting.spec.selector) if selecting.spec.selector else NOTHING
+    return compile_selector(selecting.spec.selector)
