@@ -1,0 +1,57 @@
+"""The flags that the offline commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
+
+from moorage.errors import InputError
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    HTML = "html"
+
+
+Files = Annotated[
+    list[str] | None,
+    Option("-f", "--filename", metavar="PATH", help="A file, a folder, or - for standard input. Repeatable."),
+]
+Live = Annotated[bool, Option("--live", help="Read the cluster and apply the files over it. Implied without -f.")]
+Kubeconfig = Annotated[str | None, Option("--kubeconfig", metavar="FILE", help="The kubeconfig to use.")]
+Context = Annotated[str | None, Option("--context", metavar="NAME", help="The kubeconfig context to use.")]
+Namespace = Annotated[
+    str | None, Option("-n", "--namespace", metavar="NAME", help="The namespace of objects and names that give none.")
+]
+Config = Annotated[str | None, Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Fixes ties between equally good nodes.")]
+Strict = Annotated[bool, Option("--strict", help="Fail when the input lacks kinds that the answer depends on.")]
+Output = Annotated[Format, Option("-o", "--output", help="The output format.")]
+
+Scale = Annotated[list[str] | None, Option("--scale", metavar="OWNER=COUNT", help="Set a workload's replicas.")]
+Drain = Annotated[list[str] | None, Option("--drain", metavar="NODE", help="Cordon a node and evict its pods.")]
+Uncordon = Annotated[list[str] | None, Option("--uncordon", metavar="NODE", help="Make a node schedulable.")]
+DeleteEmptyDir = Annotated[bool, Option("--delete-emptydir-data", help="Let a drain evict pods that use emptyDir.")]
+Force = Annotated[bool, Option("--force", help="Let a drain evict pods that have no controller.")]
+Lose = Annotated[list[str] | None, Option("--lose", metavar="SELECTOR", help="These nodes become unreachable.")]
+Remove = Annotated[list[str] | None, Option("--remove", metavar="SELECTOR", help="Delete these nodes and their pods.")]
+AddNodes = Annotated[
+    list[str] | None, Option("--add-nodes", metavar="NODE=COUNT", help="Add copies of a node, with DaemonSet pods.")
+]
+Preemption = Annotated[bool, Option("--preemption/--no-preemption", help="Whether pods may preempt others.")]
+Check = Annotated[
+    bool, Option("--check", help="Exit with 1 if the change leaves a pod pending, rejected, lost or blocked.")
+]
+
+
+def counts(flag: str, assignments: list[str] | None, *, add_up: bool = False) -> dict[str, int]:
+    """Parses repeated NAME=COUNT values. For a name given twice the last count holds, unless they add up."""
+    parsed: dict[str, int] = {}
+    for assignment in assignments or ():
+        name, _, count = (part.strip() for part in assignment.rpartition("="))
+        if not (name and count.isdecimal() and len(count) < 40):
+            raise InputError(f"{flag} {assignment:.200}: expected NAME=COUNT, with a whole number of 0 or more")
+        parsed[name] = int(count) + (parsed.get(name, 0) if add_up else 0)
+    return parsed

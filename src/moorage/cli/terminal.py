@@ -1,0 +1,40 @@
+"""What goes to standard error: warnings, errors and progress."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+QUIET_SECONDS = 1.0
+"""Shorter runs show no bar, and do not pay for importing Rich."""
+
+
+def say(level: str, message: str) -> None:
+    """Messages quote users' text, so control characters are shown rather than sent to the terminal."""
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
+    print(f"{level}: {shown}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    """A function to call with the activity, how much is done and the total; None when nobody is watching."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    bar = None
+
+    def report(activity: str, done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None:
+            if time.monotonic() - started < QUIET_SECONDS:
+                return
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            bar.add_task(activity)
+        bar.update(bar.task_ids[0], description=activity, completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield report

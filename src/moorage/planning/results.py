@@ -1,0 +1,162 @@
+"""The answers of simulate and capacity. Field names are the JSON's: add to them, never rename or drop one.
+
+Pods are `namespace/name`, and owners `namespace/Kind/name`.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Verdict = Literal["fits", "fits by evicting", "rollout stuck", "rejected", "does not fit"]
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class Placed(Record, frozen=True):
+    pod: str
+    owner: str
+    node: str
+
+
+class Pending(Record, frozen=True):
+    pod: str
+    owner: str
+    message: str
+    already_pending: bool = False
+    """It was pending before the change, so it does not count towards the verdict."""
+
+
+class Evicted(Record, frozen=True):
+    pod: str
+    owner: str
+    node: str
+    reason: str
+    lost: bool = False
+    """Nothing will replace it."""
+
+
+class Blocked(Record, frozen=True):
+    """A pod that a drain could not evict."""
+
+    pod: str
+    owner: str
+    node: str
+    reason: str
+
+
+class Rejected(Record, frozen=True):
+    """An object that the API server would refuse, or a workload whose pods it would."""
+
+    owner: str
+    reason: str
+    already_rejected: bool = False
+
+
+class Workload(Record, frozen=True):
+    """`bound` omits terminating and completed pods."""
+
+    owner: str
+    bound: int
+    pending: int
+    bound_before: int = 0
+    pending_before: int = 0
+    changed: bool = False
+    """Its counts differ, it has a rollout, or one of its pods was placed or evicted."""
+    rollout: Literal["complete", "stuck", "paused"] | None = None
+    updated: int | None = None
+    """In a rollout, the bound pods that have the new template."""
+
+
+class Usage(Record, frozen=True):
+    """In millicores for cpu, and bytes or whole units for the rest."""
+
+    allocatable: int
+    requested: int
+    requested_before: int
+
+
+class NodeUsage(Record, frozen=True):
+    name: str
+    zone: str
+    state: Literal["ready", "cordoned", "not ready", "removed"]
+    change: Literal["added", "drained", "drain blocked", "uncordoned", "lost", "removed"] | None
+    resources: dict[str, Usage]
+    """Always cpu, memory and pods; then the node's extended resources."""
+
+
+class Simulation(Record, frozen=True):
+    verdict: Verdict
+    summary: str
+    """The verdict's grounds, in one line."""
+    ok: bool
+    """What --check tests: the change leaves no pod pending, rejected, lost or blocked."""
+    placed: list[Placed]
+    pending: list[Pending]
+    evicted: list[Evicted]
+    blocked: list[Blocked]
+    rejected: list[Rejected]
+    workloads: list[Workload]
+    nodes: list[NodeUsage]
+    warnings: list[str]
+
+
+class Loss(Record, frozen=True):
+    """What follows when the nodes with one value of a label become unreachable."""
+
+    value: str
+    nodes: list[str]
+    verdict: Verdict
+    summary: str
+    ok: bool
+    pending: list[Pending]
+    """Without those that were already pending."""
+    lost: list[Evicted]
+    workloads: list[Workload]
+    """Those that changed."""
+
+
+class Losses(Record, frozen=True):
+    """The answer of `simulate --lose-each`."""
+
+    label: str
+    ok: bool
+    losses: list[Loss]
+    warnings: list[str]
+
+
+class ReplicaCapacity(Record, frozen=True):
+    """The answer of `capacity --of`."""
+
+    fits: int
+    message: str
+    """Why the next replica does not fit, in the scheduler's or the API server's words."""
+    owner: str
+    bound: int
+    """The replicas that run before any is added."""
+    limited_by: str
+    by_node: dict[str, int]
+    """Where the added replicas go."""
+    warnings: list[str]
+
+
+class NodeCapacity(Record, frozen=True):
+    """The answer of `capacity --nodes-like`."""
+
+    nodes_needed: int | None
+    """None when no number of such nodes is enough."""
+    pending: list[Pending]
+    """The pods that no number of such nodes would place."""
+    like: str
+    nodes_useful: int
+    """More nodes than this place no more pods."""
+    waiting: int
+    """The pods that need a place before any node is added."""
+    limited_by: str
+    allocatable: dict[str, int]
+    daemon_overhead: dict[str, int]
+    """What DaemonSet pods take of each new node."""
+    already_pending: list[Pending]
+    """Pods left out of the question because they were pending before the change, and that still are."""
+    warnings: list[str]
