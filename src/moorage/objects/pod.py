@@ -74,6 +74,7 @@ class PodSpec(Struct, frozen=True):
     preemption_policy: Literal["PreemptLowerPriority", "Never"] | None = None
     runtime_class_name: str = ""
     host_network: bool = False
+    active_deadline_seconds: int | None = None
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
     # Scheduling fields of later Kubernetes releases, read only so that such pods are not misplaced.

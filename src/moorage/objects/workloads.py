@@ -1,9 +1,31 @@
 """The controllers and Services that select pods."""
 
-from moorage.objects.meta import Api, KubeObject, ObjectMeta, Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from moorage.objects.meta import Api, Condition, KubeObject, ObjectMeta, Struct
 from moorage.objects.pod import PodSpec
 from moorage.objects.selectors import LabelSelector
 from moorage.objects.volumes import ClaimTemplate
+
+POD_TEMPLATE_HASH = "pod-template-hash"
+REVISION_HASH = "controller-revision-hash"
+
+TEMPLATE_DIGEST = "moorage.io/template-digest"
+"""An annotation that stands for the whole pod template, so that a change in a field we do not keep still rolls out."""
+APPLIED_REPLICAS = "moorage.io/applied-replicas"
+"""An annotation for: the manifest last applied gave `replicas`, so applying one without resets the count."""
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+CountOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")]
+
+
+def resolve(value: int | str, total: int, *, round_up: bool) -> int:
+    """A count, or a percentage of `total`."""
+    if isinstance(value, int):
+        return value
+    return (int(value.removesuffix("%")) * total + (99 if round_up else 0)) // 100
 
 
 class PodTemplate(Struct, frozen=True):
@@ -17,7 +39,7 @@ class WorkloadSpec(Struct, frozen=True):
 
 
 class ReplicaSetSpec(WorkloadSpec, frozen=True):
-    replicas: int = 1
+    replicas: Count | None = None
 
 
 class ReplicaSet(KubeObject, frozen=True):
@@ -25,34 +47,98 @@ class ReplicaSet(KubeObject, frozen=True):
     spec: ReplicaSetSpec = ReplicaSetSpec()
 
 
+class RollingUpdate(Struct, frozen=True):
+    """Each kind of workload has its own defaults for these."""
+
+    max_surge: CountOrPercent | None = None
+    max_unavailable: CountOrPercent | None = None
+    partition: Count = 0
+
+
+class Strategy(Struct, frozen=True):
+    type: Literal["RollingUpdate", "Recreate", "OnDelete"] = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class Ordinals(Struct, frozen=True):
+    start: Count = 0
+
+
 class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+    update_strategy: Strategy = Strategy()
+    ordinals: Ordinals = Ordinals()
+
+
+class StatefulSetStatus(Struct, frozen=True):
+    update_revision: str = ""
 
 
 class StatefulSet(KubeObject, frozen=True):
     api = Api("apps/v1", "statefulsets")
     spec: StatefulSetSpec = StatefulSetSpec()
+    status: StatefulSetStatus = StatefulSetStatus()
+
+
+class DeploymentSpec(ReplicaSetSpec, frozen=True):
+    strategy: Strategy = Strategy()
+    paused: bool = False
 
 
 class Deployment(KubeObject, frozen=True):
     api = Api("apps/v1", "deployments")
-    spec: ReplicaSetSpec = ReplicaSetSpec()
+    spec: DeploymentSpec = DeploymentSpec()
+
+
+class DaemonSetSpec(WorkloadSpec, frozen=True):
+    update_strategy: Strategy = Strategy()
 
 
 class DaemonSet(KubeObject, frozen=True):
     api = Api("apps/v1", "daemonsets")
-    spec: WorkloadSpec = WorkloadSpec()
+    spec: DaemonSetSpec = DaemonSetSpec()
+
+
+class JobSpec(WorkloadSpec, frozen=True):
+    parallelism: Count | None = None
+    completions: Count | None = None
+    suspend: bool = False
+    backoff_limit: Count | None = None
+    pod_failure_policy: dict[str, object] | None = None
+    pod_replacement_policy: str = ""
+
+
+class JobStatus(Struct, frozen=True):
+    succeeded: int = 0
+    failed: int = 0
+    conditions: tuple[Condition, ...] = ()
 
 
 class Job(KubeObject, frozen=True):
     api = Api("batch/v1", "jobs")
-    spec: WorkloadSpec = WorkloadSpec()
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+
+class JobTemplate(Struct, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class CronJobSpec(Struct, frozen=True):
+    job_template: JobTemplate = JobTemplate()
+    suspend: bool = False
+
+
+class CronJob(KubeObject, frozen=True):
+    api = Api("batch/v1", "cronjobs")
+    spec: CronJobSpec = CronJobSpec()
 
 
 class ReplicationControllerSpec(Struct, frozen=True):
     selector: dict[str, str] = {}
     template: PodTemplate = PodTemplate()
-    replicas: int = 1
+    replicas: Count | None = None
 
 
 class ReplicationController(KubeObject, frozen=True):
@@ -67,3 +153,6 @@ class ServiceSpec(Struct, frozen=True):
 class Service(KubeObject, frozen=True):
     api = Api("v1", "services")
     spec: ServiceSpec = ServiceSpec()
+
+
+Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet | Job | CronJob

@@ -1,0 +1,73 @@
+"""One document to one object, with errors that name the field and the value."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.errors import InputError
+from moorage.files.templates import workload_annotations
+from moorage.files.yaml import MAX_DEPTH
+from moorage.objects.meta import KubeObject
+from moorage.objects.workloads import Workload
+
+_STRING_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels")
+_TYPE_NAMES = {"dict": "object", "list": "array", "NoneType": "null"}
+
+
+def decode(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject:
+    """`document` has been through `without_nulls`."""
+    try:
+        decoded = msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(_describe(str(error), document)) from None
+    if isinstance(decoded, Workload):
+        annotations = decoded.metadata.annotations | workload_annotations(document)
+        return replace(decoded, metadata=replace(decoded.metadata, annotations=annotations))
+    return decoded
+
+
+def without_nulls(value: Any, field: str = "", depth: int = 0) -> Any:
+    """A copy in which a null is an absent field, as it is for the API server; a null label is an empty one."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"{field}: nesting is deeper than the limit of {MAX_DEPTH} levels")
+    if type(value) is list:
+        return [without_nulls(item, field, depth + 1) for item in value if item is not None]
+    if type(value) is not dict:
+        return value
+    if field in _STRING_MAPS:
+        return {key: "" if text is None else text for key, text in value.items()}
+    return {
+        key: item if type(item) is str else without_nulls(item, key, depth + 1)
+        for key, item in value.items()
+        if item is not None
+    }
+
+
+def _describe(error: str, document: dict[str, Any]) -> str:
+    """Rewrites msgspec's "Expected `int`, got `str` - at `$.spec.replicas`"."""
+    problem, _, location = error.partition(" - at `$")
+    path = location.removesuffix("`").removeprefix(".")
+    if re.match(r"\w+\.", problem):  # a quantity, which names its own entry and value
+        return f"{path}.{problem}" if path else problem
+    got = re.search(r"got `(\w+)`", problem)
+    value: Any = document
+    for field, index, entry in re.findall(r"(\w+)|\[(\d+)\]|(\[\.\.\.\])", path):
+        if entry and isinstance(value, dict):  # msgspec does not say which entry of a map
+            field = next((key for key, item in value.items() if got and _type_name(item) == got[1]), "...")
+            path = path.replace(entry, f".{field}", 1)
+        if isinstance(value, list):
+            value = value[int(index)] if index else None
+        elif isinstance(value, dict):
+            value = value.get(field)
+    problem = problem[0].lower() + problem[1:].replace("`", "")
+    if value is not None and not isinstance(value, dict | list) and "enum" not in problem:
+        problem += f" ({msgspec.json.encode(value).decode():.80})"
+        if problem.startswith("expected str,"):
+            problem += "; put it in quotes"
+    return f"{path}: {problem}" if path else problem
+
+
+def _type_name(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value).__name__, type(value).__name__)

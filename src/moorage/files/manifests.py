@@ -1,0 +1,243 @@
+"""Files, as kubectl, helm, kustomize and people write them, to an inventory of objects."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from os import PathLike, fspath
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from moorage.errors import InputError, nearest
+from moorage.files.decoding import decode, without_nulls
+from moorage.files.spelling import is_well_spelt, misspellings
+from moorage.files.text import display_name, expand, read_text
+from moorage.files.yaml import MAX_DEPTH, load_documents
+from moorage.objects.kinds import KINDS
+from moorage.objects.meta import KubeObject
+from moorage.objects.pod import Pod
+from moorage.objects.workloads import Workload
+from moorage.planning.inventory import Inventory, is_stored
+
+LISTED_KINDS = "moorage.io/listed-kinds"
+"""An annotation on a snapshot's List: the kinds that were read, including those of which there were none."""
+
+_NOT_MODELLED = {
+    "HorizontalPodAutoscaler",
+    "VerticalPodAutoscaler",
+    "ScaledObject",
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+    "MutatingAdmissionPolicy",
+    "ValidatingAdmissionPolicy",
+}
+_MAX_WARNINGS = 50
+_SPACE = re.compile(r"\s*")
+
+
+class _Head(msgspec.Struct, rename="camel", gc=False):
+    """Enough of a JSON object to choose its decoder."""
+
+    kind: str = ""
+    api_version: str = ""
+    metadata: Raw = Raw()
+    spec: Raw = Raw()
+    items: list[Raw] | None = None
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
+
+@cache
+def _decoder(kind: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
+    return msgspec.json.Decoder(kind)
+
+
+def read_files(paths: Iterable[str | PathLike[str]], inventory: Inventory) -> None:
+    """Adds one source for each file. Raises InputError, naming the file."""
+    named = list(map(fspath, paths))
+    for path in expand(named):
+        text = read_text(path)
+        Source(inventory, display_name(path), found_in_folder=path not in named).read(text)
+
+
+class Source:
+    """Decodes the objects of one file, or of a live cluster, into the inventory."""
+
+    def __init__(self, inventory: Inventory, name: str, *, found_in_folder: bool = False) -> None:
+        self.inventory = inventory
+        self.name = name
+        self.found_in_folder = found_in_folder
+        self.objects: list[KubeObject] = []
+        self._documents = 0
+        inventory.sources.append(self.objects)
+
+    def read(self, text: str) -> None:
+        try:
+            if head := _json_list(text):
+                self._note_list(head.kind, without_nulls(json.loads(bytes(head.metadata) or b"{}")))
+                self.add_json(head.items or (), head.kind.removesuffix("List"))
+                return
+            documents = _documents(text)
+            if not documents:
+                self._warn("holds no objects")
+            for document in documents:
+                self._add_document(document, "")
+        except RecursionError:
+            raise InputError(f"{self.name}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    def add_json(self, items: Iterable[Raw | bytes], implied_kind: str) -> None:
+        """Large dumps are nearly all pods and nodes, which go straight into structs unless something is unusual."""
+        for item in items:
+            if decoded := self._decode_directly(item, implied_kind):
+                self._documents += 1
+                self._keep(decoded)
+            else:
+                self._add_document(json.loads(bytes(item)), implied_kind)
+
+    def _decode_directly(self, item: Raw | bytes, implied_kind: str) -> KubeObject | None:
+        try:
+            head = _decode_head(item)
+            kind = KINDS.get(head.kind or implied_kind)
+            if kind is None or head.api_version not in (kind.api.version, "") or issubclass(kind, Workload):
+                return None
+            decoded = _decoder(kind).decode(item)
+        except msgspec.MsgspecError:
+            return None
+        if kind is Pod and not is_stored(decoded) and not (head.spec and is_well_spelt(head.spec)):
+            return None
+        return decoded if decoded.metadata.name else None
+
+    def _add_document(self, document: Any, implied_kind: str) -> None:
+        if isinstance(document, list):
+            for item in document:
+                self._add_document(item, implied_kind)
+            return
+        if document is None or document == {}:
+            return
+        self._documents += 1
+        name = (document.get("kind") or implied_kind) if isinstance(document, dict) else None
+        if not name or not isinstance(name, str):
+            self._refuse_kindless(document)
+        elif name.endswith("List") and (name == "List" or "items" in document):
+            self._note_list(name, document.get("metadata"))
+            self._add_document(document.get("items"), name.removesuffix("List"))
+        elif kind := self._recognise(name, document):
+            self._add_object(kind, without_nulls(document))
+
+    def _add_object(self, kind: type[KubeObject], document: dict[str, Any]) -> None:
+        metadata = document.get("metadata")
+        if isinstance(metadata, dict) and not metadata.get("name") and "generateName" in metadata:
+            metadata["name"] = f"{metadata['generateName']}{len(self.inventory.sources)}-{self._documents}"
+        if not isinstance(metadata, dict) or not metadata.get("name"):
+            raise InputError(f"{kind.__name__} (object {self._documents}): metadata.name is missing")
+        title = f"{kind.__name__} {'/'.join(str(metadata[f]) for f in ('namespace', 'name') if metadata.get(f)):.320}"
+        try:
+            decoded = decode(kind, document)
+        except InputError as error:
+            raise InputError(f"{title}: {error}") from None
+        if isinstance(decoded, Pod | Workload) and not is_stored(decoded):
+            for problem in misspellings(document):
+                if not self._warn(f"{title}: {problem}"):
+                    break
+        self._keep(decoded)
+
+    def _keep(self, found: KubeObject) -> None:
+        if found.api.namespaced != bool(found.metadata.namespace):
+            namespace = self.inventory.namespace if found.api.namespaced else ""
+            found = replace(found, metadata=replace(found.metadata, namespace=namespace))
+        self.objects.append(found)
+
+    def _recognise(self, name: str, document: dict[str, Any]) -> type[KubeObject] | None:
+        """Other API groups reuse names such as Service and Job, so the group must match too."""
+        version = str(document.get("apiVersion") or "")
+        group, kind = _group(version), KINDS.get(name)
+        if kind and (not version or "." not in group or group == _group(kind.api.version)):
+            if version not in ("", kind.api.version):
+                self._warn(f"{name} has apiVersion {version}, and is read as {kind.api.version}")
+            return kind
+        if name in _NOT_MODELLED:
+            self._warn(f"{name} objects are ignored: autoscalers, webhooks and admission policies are not modelled")
+        elif "." not in group and (meant := _meant_kind(name)):
+            self._warn(f"unknown kind {name!r:.80} is ignored; did you mean {meant!r}?")
+        elif isinstance(spec := document.get("spec"), dict) and _has_pod_template(spec):
+            self._warn(f"{name} ({version}) is ignored: its controller is not modelled, so no pods are made for it")
+        return None
+
+    def _refuse_kindless(self, document: Any) -> None:
+        if isinstance(document, dict) and ("items" in document or "metadata" in document):
+            cut_short = "; is the file cut short?" if "items" in document else ""
+            raise InputError(f"object {self._documents} has no kind{cut_short}")
+        problem = f"object {self._documents} is not a Kubernetes object, as it has no kind: {document!r:.80}"
+        if not self.found_in_folder:
+            raise InputError(problem)
+        self._warn(problem)
+
+    def _note_list(self, name: str, metadata: Any) -> None:
+        annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
+        listed = str(annotations.get(LISTED_KINDS, "")) if isinstance(annotations, dict) else ""
+        self.inventory.listed |= {KINDS[k] for k in (name.removesuffix("List"), *listed.split(",")) if k in KINDS}
+
+    def _warn(self, problem: str) -> bool:
+        """False once there are too many to read."""
+        warnings = self.inventory.warnings
+        full = len(warnings) >= _MAX_WARNINGS
+        warning = "more warnings about the files are left out" if full else f"{self.name}: {problem}"
+        if warning not in warnings:
+            warnings.append(warning)
+        return not full
+
+
+def _group(version: str) -> str:
+    return version.rpartition("/")[0]
+
+
+@cache
+def _meant_kind(name: str) -> str | None:
+    return nearest(name, KINDS, cutoff=0.85)
+
+
+def _has_pod_template(spec: dict[str, Any]) -> bool:
+    return any(
+        key == "containers" or any(isinstance(v, dict) and _has_pod_template(v) for v in _listed(value))
+        for key, value in spec.items()
+        if key != "versions"  # a CustomResourceDefinition's schemas
+    )
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _json_list(text: str) -> _Head | None:
+    """The head of the text, if that is one JSON list of objects."""
+    try:
+        head = _decode_head(text)
+    except msgspec.MsgspecError:
+        return None
+    return head if head.kind.endswith("List") else None
+
+
+def _documents(text: str) -> list[Any]:
+    """YAML documents, or JSON values one after another, as jq and repeated kubectl calls write them."""
+    if not re.match(r'[\s\[]*\{\s*"', text):
+        return load_documents(text)
+    try:
+        return list(_json_values(text))
+    except ValueError as error:
+        try:
+            return load_documents(text)
+        except InputError:
+            raise InputError(f"not valid JSON: {error}") from None
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        value, position = decoder.raw_decode(text, space.end())
+        yield value

@@ -1,0 +1,25 @@
+"""What was read from files or a cluster, before anything is made of it."""
+
+from dataclasses import dataclass, field
+
+from moorage.objects.meta import KubeObject
+
+
+@dataclass
+class Inventory:
+    sources: list[list[KubeObject]] = field(default_factory=list)
+    """The objects of each file, in the order given. A live cluster comes first. Namespaces are filled in."""
+    listed: set[type[KubeObject]] = field(default_factory=set)
+    """Kinds that are known to have been asked for, so that having none of one means that the cluster has none."""
+    unreadable: dict[type[KubeObject], str] = field(default_factory=dict)
+    """Kinds that the API server refused to list, and why."""
+    absent: set[type[KubeObject]] = field(default_factory=set)
+    """Kinds for which the API server has no API."""
+    namespace: str = "default"
+    """Of objects and names that give none."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def is_stored(found: KubeObject) -> bool:
+    """Whether the object came from an API server, as opposed to a manifest that is yet to be applied."""
+    return bool(found.metadata.uid or found.metadata.creation_timestamp)
