@@ -1,0 +1,261 @@
+"""HTTP to the API server: deadlines, credentials that rotate, 429s, paged lists and watch streams."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import AsyncIterator, Callable
+from importlib.metadata import version
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from aiohttp.abc import AbstractStreamWriter
+from yarl import URL
+
+from moorage.errors import MoorageError
+from moorage.framework.actions import ActionError
+from moorage.live.credentials import Credentials, CredentialSource
+from moorage.live.pacing import Throttle
+from moorage.objects.meta import Api, KubeObject
+
+log = logging.getLogger(__name__)
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+USER_AGENT = f"moorage/{version('moorage')}"
+PAGE_SIZE = 500
+RELOAD_SECONDS = 60
+THROTTLED_TRIES = 10
+
+
+class ApiError(ActionError):
+    """`code` is 0 when no reply came, in which case a write may or may not have happened."""
+
+
+class FencedError(ApiError):
+    """A write was withheld because the lease may have lapsed."""
+
+
+class ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+def path_of(api: Api, namespace: str = "", name: str = "") -> str:
+    """The address of an object or, without a name, of a collection."""
+    root = "/apis" if "/" in api.version else "/api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if api.namespaced and namespace else ""
+    return f"{root}/{api.version}{scope}/{api.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+def address(obj: KubeObject) -> str:
+    return path_of(obj.api, obj.namespace, obj.name)
+
+
+class FencedBody(aiohttp.BytesPayload):
+    """Asks the fence at the last moment: opening a connection can take longer than the lease has left."""
+
+    def __init__(self, data: bytes, content_type: str, fence: Callable[[], None]) -> None:
+        super().__init__(data, content_type=content_type)
+        self._fence = fence
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._fence()
+        await super().write_with_length(writer, content_length)
+
+
+class Login:
+    """The current credentials, read again each minute and after a 401. Clients share one."""
+
+    def __init__(self, source: CredentialSource, credentials: Credentials) -> None:
+        self._source = source
+        self.credentials = credentials
+        self._loaded = time.monotonic()
+        self._reload: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, source: CredentialSource) -> Self:
+        return cls(source, await source.load())
+
+    def refresh(self, older_than: float) -> asyncio.Task[None] | None:
+        """Start a reload if one is due. It runs on the side, as an exec plugin can take seconds."""
+        if self._reload is None and time.monotonic() - self._loaded > older_than:
+            self._reload = asyncio.create_task(self._load())
+        return self._reload
+
+    async def _load(self) -> None:
+        try:
+            async with asyncio.timeout(RELOAD_SECONDS):
+                fresh = await self._source.load()
+            if fresh.server == self.credentials.server:
+                self.credentials = fresh
+            else:  # someone ran `kubectl config use-context`; our picture of the cluster is of the first one
+                log.warning("The kubeconfig now names another server; keeping the earlier credentials")
+        except (MoorageError, TimeoutError) as error:
+            log.warning("Could not reload credentials: %s", str(error) or "timed out")
+        finally:
+            self._loaded, self._reload = time.monotonic(), None
+
+
+class ApiClient:
+    """One pool of connections with one rate limit. Use it in `async with`."""
+
+    def __init__(self, login: Login, *, timeout: float = 30, qps: float = 0, burst: int = 0) -> None:
+        self.login = login
+        self.timeout = timeout
+        """Seconds that the server is given for a request or a watch. We wait a little longer for its reply."""
+        self.fence: Callable[[], None] = lambda: None
+        """Raises FencedError when nothing may be written."""
+        self.on_reply: Callable[[str, int], None] = lambda method, code: None
+        self.patience = timeout + min(5, timeout / 2)
+        self._deadlines = aiohttp.ClientTimeout(sock_connect=min(10, self.patience), sock_read=self.patience)
+        self._time_limit = f"timeout={math.ceil(timeout * 1000)}ms"
+        self._throttle = Throttle(qps, burst) if qps > 0 else None
+        self._credentials = login.credentials
+        self._session = self._new_session()
+        self._retired: dict[aiohttp.ClientSession, asyncio.Task[None]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for session, closer in list(self._retired.items()):
+            closer.cancel()
+            await session.close()
+        await self._session.close()
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._credentials.tls, limit=0, keepalive_timeout=60),
+            headers={"User-Agent": USER_AGENT, "Accept": JSON, **self._credentials.headers},
+            skip_auto_headers=["Accept-Encoding"],  # compressing costs the API server more than it saves
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=self._deadlines,
+            proxy=self._credentials.proxy,
+            read_bufsize=1 << 18,
+        )
+
+    def _replace_session(self, grace: float) -> None:
+        async def close(session: aiohttp.ClientSession) -> None:
+            await asyncio.sleep(grace)
+            await session.close()
+            del self._retired[session]
+
+        self._retired[self._session] = asyncio.create_task(close(self._session))
+        self._session = self._new_session()
+
+    def _current_session(self) -> aiohttp.ClientSession:
+        self.login.refresh(RELOAD_SECONDS)
+        old, new = self._credentials, self.login.credentials
+        if new is not old:
+            self._credentials = new
+            if (new.headers, new.certificates, new.proxy) != (old.headers, old.certificates, old.proxy):
+                self._replace_session(grace=2 * self.patience)
+        return self._session
+
+    def _no_reply(self, session: aiohttp.ClientSession, error: Exception) -> ApiError:
+        if not isinstance(error, TimeoutError):
+            return ApiError(f"{self._credentials.server}: {str(error) or type(error).__name__}")
+        if session is self._session:  # whatever silenced one connection has probably silenced its neighbours
+            self._replace_session(grace=0)
+        return ApiError(f"{self._credentials.server} did not answer in time")
+
+    async def _open(
+        self, method: str, target: str, data: bytes | None, content_type: str
+    ) -> tuple[aiohttp.ClientSession, aiohttp.ClientResponse]:
+        """Send until the reply is a success. A 401 or 429 means that nothing happened, so those are safe to repeat."""
+        tries, reloaded = 0, False
+        while True:
+            if self._throttle:
+                await self._throttle.wait()
+            if data is not None:
+                self.fence()
+            session, credentials = self._current_session(), self._credentials
+            try:
+                reply = await session.request(
+                    method,
+                    URL(credentials.server + target, encoded=True),
+                    data=None if data is None else FencedBody(data, content_type, self.fence),
+                    server_hostname=credentials.server_name,
+                    allow_redirects=False,
+                )
+                self.on_reply(method, reply.status)
+                if reply.status < 300:
+                    return session, reply
+                text = await reply.read()
+            except (aiohttp.ClientError, OSError) as error:
+                self.on_reply(method, 0)
+                raise self._no_reply(session, error) from error
+            tries += 1
+            if reply.status == 401 and not reloaded:
+                reloaded = True
+                if reload := self.login.refresh(older_than=1):
+                    await asyncio.shield(reload)
+            elif reply.status == 429 and tries < THROTTLED_TRIES and not target.partition("?")[0].endswith("/eviction"):
+                wait = reply.headers.get("Retry-After", "")
+                await asyncio.sleep(min(int(wait), 60) if wait.isdecimal() else 1)
+            else:
+                raise ApiError(_message(text) or f"HTTP {reply.status} {reply.reason}", reply.status)
+
+    async def request(self, method: str, path: str, body: Any = None, content_type: str = JSON) -> bytes:
+        """Returns the reply's body or raises ApiError. A request with a body is a write, and must pass the fence.
+
+        An eviction's 429 is raised at once, because there it means that a disruption budget says no.
+        """
+        data = None if body is None else msgspec.json.encode(body)
+        target = f"{path}{'&' if '?' in path else '?'}{self._time_limit}"
+        session, reply = await self._open(method, target, data, content_type)
+        try:
+            return await reply.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._no_reply(session, error) from error
+
+    async def pages(self, path: str, **query: str) -> AsyncIterator[Page]:
+        """A consistent list. A 410 part-way means that it took too long and must be started again."""
+        query["limit"] = str(PAGE_SIZE)
+        while True:
+            try:
+                page = msgspec.json.decode(await self.request("GET", f"{path}?{urlencode(query)}"), type=Page)
+            except msgspec.DecodeError as error:
+                raise ApiError(f"{self._credentials.server}{path} is not a Kubernetes list: {error}") from error
+            yield page
+            if not page.metadata.next_page:
+                return
+            query["continue"] = page.metadata.next_page
+
+    async def watch(self, path: str, **query: str) -> AsyncIterator[list[bytes]]:
+        """Lines of a watch, as many at a time as have arrived. The server ends it, so that silence is a fault."""
+        query |= {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(math.ceil(self.timeout))}
+        session, reply = await self._open("GET", f"{path}?{urlencode(query)}", None, JSON)
+        unfinished: list[bytes] = []  # aiohttp's own line reader refuses long lines
+        try:
+            while chunk := await reply.content.readany():
+                unfinished.append(chunk)
+                if b"\n" in chunk:
+                    *lines, rest = b"".join(unfinished).split(b"\n")
+                    unfinished = [rest] if rest else []
+                    yield lines
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._no_reply(session, error) from error
+        finally:
+            reply.release()
+
+
+def _message(body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=Status).message
+    except msgspec.DecodeError:
+        return ""
