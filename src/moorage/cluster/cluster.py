@@ -120,6 +120,13 @@ class Cluster:
         if self._undo is not None:
             self._undo.append(partial(self.remove_pod, pod.key))
 
+    def refresh(self, pod: PodInfo) -> None:
+        """Stores a placed pod's newer object, which differs in nothing that is counted or cached."""
+        old = self.pods.placed[pod.key]
+        self.pods.replace(old, pod)
+        if self._undo is not None:
+            self._undo.append(partial(self.refresh, old.pod))
+
     def nominate(self, pod: PodInfo, node: str) -> None:
         """Holds room on a node against pods of no higher priority."""
         self.remove_pod(pod.key)

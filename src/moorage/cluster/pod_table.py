@@ -45,6 +45,11 @@ class PodTable:
             self.priorities[pod.priority] = self.priorities.get(pod.priority, 0) + 1
         self._unwritten.add(slot)
 
+    def replace(self, old: Placement, pod: PodInfo) -> None:
+        new = Placement(pod, old.node, old.row, old.slot)
+        self.placed[pod.key] = self.on_row[old.row][pod.key] = self.slots[old.slot] = new
+        self._unwritten.add(old.slot)
+
     def remove(self, placement: Placement) -> None:
         pod, _, row, slot = placement
         if self.nominated.pop(pod.key, None) is None:

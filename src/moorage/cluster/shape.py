@@ -79,6 +79,10 @@ class Shape:
         return _encode((self.requests, self.scored_requests))
 
     @cached_property
+    def node_affinity_key(self) -> bytes:
+        return _encode((self._pod.spec.node_selector, self._pod.spec.affinity.node_affinity))
+
+    @cached_property
     def node_selector(self) -> Selector:
         return Selector.of(self._pod.spec.node_selector)
 

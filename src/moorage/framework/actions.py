@@ -1,5 +1,6 @@
 """What the engine asks its driver to do. The driver answers each action with one `Done`."""
 
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -83,3 +84,18 @@ class ActionError(Exception):
         super().__init__(message)
         self.code = code
         """The HTTP status, if there was one."""
+
+
+@dataclass(slots=True)
+class Until:
+    """Pauses a plugin's steps until `condition` holds; it is asked again when a node or a watched object changes.
+
+    TimeoutError is raised in the plugin after `timeout` seconds, as is anything that `condition` raises.
+    """
+
+    condition: Callable[[], bool]
+    timeout: float
+
+
+Steps = Generator[Action | Until, Any, None]
+"""Work that needs the API server: yield an action, and be resumed with its result."""

@@ -1,0 +1,125 @@
+"""The scheduling cycle without its side effects. Live attempts, trials and `explain` all decide through it."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from random import Random
+
+import numpy as np
+
+from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.actions import Action
+from moorage.framework.filtering import feasible
+from moorage.framework.profile import Profile
+from moorage.framework.results import Candidate, Diagnosis, PluginError, Unschedulable
+from moorage.framework.scoring import total_scores
+
+
+@dataclass(slots=True)
+class Failure:
+    """No node fits, and what the PostFilter plugins propose."""
+
+    diagnosis: Diagnosis
+    rejectors: set[str]
+    notes: list[str] = field(default_factory=list)
+    best: Candidate | None = None
+    runners_up: Iterator[Candidate] = iter(())  # noqa: RUF009 - empty, so safe to share
+    """Lazy: read them before the cluster changes."""
+    clear_nomination: bool = False
+    actions: list[Action] = field(default_factory=list)
+
+    @property
+    def message(self) -> str:
+        return f"{self.diagnosis.message} {', '.join(self.notes)}" if self.notes else self.diagnosis.message
+
+
+def choose_node(profile: Profile, pod: PodInfo, random: Random, among: Mask | None = None) -> str | None:
+    """The best node for the pod, of those in `among` (by row) if that is given."""
+    fits = feasible(profile, pod)
+    return best_node(profile, pod, fits if among is None else fits & among, random)
+
+
+def best_node(profile: Profile, pod: PodInfo, fits: Mask, random: Random, bonus: Ints | None = None) -> str | None:
+    """A nominated node that fits wins unscored. `bonus` is added to the totals, by row."""
+    cluster = profile.cluster
+    nomination = cluster.pods.nominated.get(pod.key)
+    if nomination is not None and fits[nomination.row]:
+        return nomination.node
+    count = np.count_nonzero(fits)
+    if count <= 1:
+        return cluster.nodes.names[fits.argmax()] if count else None
+    rows = None if count == len(fits) else fits.nonzero()[0]
+    nodes = Nodes(cluster, rows)
+    totals = total_scores(profile, pod, nodes)
+    if bonus is not None:
+        totals += bonus[nodes.index]
+    best = (totals == totals[totals.argmax()]).nonzero()[0]
+    position = best[int(random.random() * len(best))]
+    return cluster.nodes.names[position if rows is None else rows[position]]
+
+
+def post_filter(profile: Profile, pod: PodInfo, diagnosis: Diagnosis) -> Failure:
+    failure = Failure(diagnosis, set(diagnosis.rejectors))
+    for plugin in profile.post_filter if diagnosis.node_count else ():
+        try:
+            result = plugin.post_filter(pod, diagnosis)
+            if result is None:
+                continue
+            failure.runners_up = iter(result.candidates)
+            failure.best = next(failure.runners_up, None)
+        except Exception as error:
+            failure.notes = [str(PluginError(plugin.name, "PostFilter", error))]
+            failure.rejectors.add(plugin.name)
+            break
+        failure.rejectors |= result.rejectors
+        failure.clear_nomination = result.clear_nomination
+        failure.actions += result.actions
+        if failure.best or result.final:
+            failure.notes = [result.message] if result.message else []
+            break
+        if result.message:
+            failure.notes.append(result.message)
+    return failure
+
+
+def candidates(failure: Failure, limit: int) -> list[Candidate]:
+    return [failure.best, *itertools.islice(failure.runners_up, limit - 1)] if failure.best else []
+
+
+def reserve(profile: Profile, pod: PodInfo, node: str) -> tuple[str, Unschedulable] | None:
+    """Assumes the pod on the node and runs Reserve. The caller undoes both after a refusal or an error."""
+    profile.cluster.place(pod, node)
+    if profile.reserve:
+        profile.cluster.on_rollback(lambda: unreserve(profile, pod, node))
+    for plugin in profile.reserve:
+        try:
+            if refusal := plugin.reserve(pod, node):
+                return plugin.name, refusal
+        except Exception as error:
+            raise PluginError(plugin.name, "Reserve", error) from error
+    return None
+
+
+def unreserve(profile: Profile, pod: PodInfo, node: str) -> list[PluginError]:
+    """Runs every Unreserve, in reverse, whatever any of them raises."""
+    errors = []
+    for plugin in reversed(profile.reserve):
+        try:
+            plugin.unreserve(pod, node)
+        except Exception as error:
+            errors.append(PluginError(plugin.name, "Unreserve", error))
+    return errors
+
+
+def try_place(profile: Profile, pod: PodInfo, random: Random, among: Mask | None = None) -> str | None:
+    """For use in a trial: puts the pod on its best node, with its volumes and devices, or changes nothing."""
+    node = choose_node(profile, pod, random, among)
+    if node is None:
+        return None
+    with profile.cluster.trial() as trial:
+        if reserve(profile, pod, node):
+            return None
+        trial.commit()
+    return node

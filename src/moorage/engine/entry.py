@@ -1,0 +1,39 @@
+"""What the queue knows about one pending pod."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from moorage.cluster.shape import PodInfo
+from moorage.framework.plugin import Plugin
+from moorage.framework.profile import Profile
+
+State = Literal["active", "backoff", "unschedulable", "gated", "in flight", "binding"]
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    pod: PodInfo
+    profile: Profile
+    since: float
+    """When it arrived or last failed."""
+    order: int
+    """Rises with `since`, and has no ties."""
+    state: State = "in flight"
+    ticket: int = 0
+    """Changes with each move, which marks the pod's earlier places in the heaps as stale."""
+    attempts: int = 0
+    refusals: int = 0
+    errors: int = 0
+    """Consecutive ones."""
+    rejectors: Sequence[Plugin] = ()
+    message: str = ""
+    """Why it is still pending."""
+    flushed: bool = False
+    """Only the periodic flush woke it."""
+    touched: bool = False
+    """It was changed or activated while in flight, so it must not be parked."""
+    written: tuple[str, str, str] | None = None
+    """The reason, message and nomination that were last sent; the pod's own status may lag behind."""
+    echoes: list[str] = field(default_factory=list)
+    """Nominations that were sent and have not yet come back from the API server."""

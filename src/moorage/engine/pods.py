@@ -1,0 +1,107 @@
+"""Follows each pod through the API server's eyes: pending, bound, finished, gone, or replaced by a namesake."""
+
+from collections.abc import Mapping
+
+from moorage.cluster.shape import PodInfo
+from moorage.engine.attempts import Attempts
+from moorage.engine.entry import Entry
+from moorage.engine.state import EngineState
+from moorage.framework.plugin import Permit
+from moorage.framework.profile import Profile
+from moorage.framework.results import PluginError
+from moorage.objects.pod import Pod
+
+
+class PodTracker:
+    def __init__(self, state: EngineState, attempts: Attempts, profiles: Mapping[str, Profile]) -> None:
+        self.known: dict[str, Pod] = {}
+        """Every unfinished pod, whoever schedules it, as last seen."""
+        self._state = state
+        self._attempts = attempts
+        self._profiles = profiles
+
+    def apply(self, pod: Pod) -> None:
+        key = pod.key
+        old = self.known.get(key)
+        if old is not None and (pod.finished or _replaces(pod, old)):
+            self.delete(old)
+            old = None
+        if pod.finished:
+            return
+        self.known[key] = pod
+        info = self._state.cluster.shapes.parse(pod)
+        if pod.spec.node_name:
+            self._bound(info)
+        elif entry := self._state.queue.entries.get(key):
+            self._updated(entry, info)
+        else:
+            # Other schedulers' pods come no further than this: only their nominations concern us.
+            self._state.nominate(info, "" if pod.terminating else pod.status.nominated_node_name)
+            if profile := self._profiles.get(pod.spec.scheduler_name):
+                self._state.queue.add(info, profile)
+
+    def delete(self, pod: Pod) -> None:
+        known = self.known.get(pod.key)
+        if known is None or known.metadata.uid != pod.metadata.uid:
+            return
+        del self.known[pod.key]
+        if entry := self._state.queue.entries.get(pod.key):
+            self._attempts.abandon(entry)
+        self._state.forget(pod.key)
+
+    def _bound(self, pod: PodInfo) -> None:
+        if entry := self._state.queue.entries.get(pod.key):
+            binding = self._attempts.bindings.get(pod.key)
+            if binding is not None and binding.node == pod.spec.node_name and entry.state == "binding":
+                self._attempts.confirm(binding)
+            else:
+                self._attempts.abandon(entry)
+        self._state.place(pod, pod.spec.node_name)
+
+    def _updated(self, entry: Entry, pod: PodInfo) -> None:
+        state, old, new = self._state, entry.pod.object, pod.object
+        if binding := self._attempts.bindings.get(pod.key):
+            state.queue.update(entry, pod, changed=_matters(old, new))
+            state.place(pod, binding.node)
+            self._tell_permit(entry)
+            return
+        node, stored = state.cluster.nominated_node(pod.key), new.status.nominated_node_name
+        renominated = stored != old.status.nominated_node_name
+        if renominated and stored in entry.echoes:  # our own write, which memory may since have overtaken
+            del entry.echoes[: entry.echoes.index(stored) + 1]
+            renominated = False
+        elif renominated:
+            node, entry.written = stored, None
+        state.nominate(pod, "" if new.terminating else node)
+        state.queue.update(entry, pod, changed=renominated or _matters(old, new))
+
+    def _tell_permit(self, entry: Entry) -> None:
+        if waiting := self._state.handle.waiting.get(entry.pod.key):
+            waiting.pod = entry.pod
+            for name in sorted(waiting.pending):
+                plugin = entry.profile.plugins[name]
+                assert isinstance(plugin, Permit)
+                try:
+                    plugin.waiting_pod_changed(waiting)
+                except Exception as error:
+                    waiting.reject(name, str(PluginError(name, "Permit", error)))
+
+
+def _replaces(new: Pod, old: Pod) -> bool:
+    """Files need not give UIDs, but a pod never leaves its node or its scheduler."""
+    return (
+        new.metadata.uid != old.metadata.uid
+        or new.spec.scheduler_name != old.spec.scheduler_name
+        or old.spec.node_name not in ("", new.spec.node_name)
+    )
+
+
+def _matters(old: Pod, new: Pod) -> bool:
+    """Everything but the status that the scheduler itself writes."""
+    before, after = old.metadata, new.metadata
+    return (
+        old.spec != new.spec
+        or (before.labels, before.annotations) != (after.labels, after.annotations)
+        or before.owner_references != after.owner_references
+        or old.status.resource_claim_statuses != new.status.resource_claim_statuses
+    )

@@ -1,0 +1,219 @@
+"""The scheduling queue: which pending pod is tried next, and when one that failed is tried again."""
+
+import itertools
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+
+from moorage.cluster.shape import PodInfo
+from moorage.engine.entry import Entry, State
+from moorage.engine.heap import EntryHeap
+from moorage.engine.observer import Observer
+from moorage.engine.parking import Parking, woken_by
+from moorage.framework.events import ClusterEvent
+from moorage.framework.plugin import Handle, Plugin
+from moorage.framework.profile import Profile
+from moorage.framework.results import PluginError
+
+FLUSH_PERIOD = 30.0
+
+
+class SchedulingQueue:
+    def __init__(self, handle: Handle, observer: Observer, backoff: tuple[float, float], max_parked: float) -> None:
+        self.entries: dict[str, Entry] = {}
+        """Each pod from its arrival until it is seen to be bound."""
+        self.parking = Parking()
+        self._handle = handle
+        self._observer = observer
+        self._first_backoff, self._longest_backoff = backoff
+        self._max_parked = max_parked
+        self._next_flush = handle.now + FLUSH_PERIOD
+        self._active, self._backoff, self._error_backoff = EntryHeap(), EntryHeap(), EntryHeap()
+        self._counts: Counter[State] = Counter()
+        self._serial = itertools.count(1)
+        # Events since the oldest pod in flight was popped, and for each such pod how many had come before it.
+        self._recent: deque[ClusterEvent] = deque()
+        self._seen = 0
+        self._in_flight: dict[Entry, int] = {}
+
+    def counts(self) -> dict[str, int]:
+        return {state: self._counts[state] for state in ("active", "backoff", "unschedulable", "gated")}
+
+    @property
+    def ready(self) -> bool:
+        return self._active.peek() is not None or self._backoff.peek() is not None
+
+    @property
+    def listening(self) -> bool:
+        """Whether any pod could be affected by an event."""
+        return bool(self._in_flight or self.parking.group_of)
+
+    @property
+    def next_deadline(self) -> float | None:
+        deadlines = [self._expiry(entry) for heap in (self._backoff, self._error_backoff) if (entry := heap.peek())]
+        if self._counts["unschedulable"] and self._max_parked < math.inf:
+            deadlines.append(self._next_flush)
+        return min(deadlines, default=None)
+
+    # Arrivals and departures
+
+    def add(self, pod: PodInfo, profile: Profile) -> Entry:
+        entry = self.entries[pod.key] = Entry(pod, profile, self._handle.now, next(self._serial))
+        self._counts[entry.state] += 1
+        self._enqueue(entry, "UnscheduledPodAdd")
+        return entry
+
+    def update(self, entry: Entry, pod: PodInfo, *, changed: bool) -> None:
+        """Any change to what a plugin might read of a pod gives it another try."""
+        entry.pod = pod
+        if not changed:
+            return
+        if entry.state in ("in flight", "binding"):
+            entry.touched = True
+        else:
+            self._enqueue(entry, "UnscheduledPodUpdate")
+
+    def remove(self, entry: Entry) -> None:
+        self._leave(entry)
+        self._counts[entry.state] -= 1
+        del self.entries[entry.pod.key]
+
+    def activate(self, entries: Iterable[Entry], event: str = "ForceActivate") -> None:
+        """To the active queue, whatever their backoff. A pod in flight is retried if it fails."""
+        for entry in entries:
+            if entry.state in ("in flight", "binding"):
+                entry.touched = True
+            elif entry.state != "active":
+                self._enqueue(entry, event, at_once=True)
+
+    # Attempts
+
+    def pop(self) -> Entry | None:
+        """With nothing else to do, a pod need not sit out its backoff, unless an error put it there."""
+        entry = self._active.peek() or self._backoff.peek()
+        if entry is not None:
+            self.take(entry)
+        return entry
+
+    def take(self, entry: Entry) -> None:
+        """Begins an attempt, out of turn if need be."""
+        self._move(entry, "in flight")
+        self._in_flight[entry] = self._seen
+        entry.attempts += 1
+        entry.rejectors, entry.touched = (), False
+
+    def permitted(self, entry: Entry) -> None:
+        """From here only an error can fail the pod, so events need not be kept for it."""
+        self._move(entry, "binding")
+
+    def refused(self, entry: Entry, rejectors: Sequence[Plugin]) -> None:
+        """Parks the pod, unless something that happened while it was in flight would have woken it."""
+        missed = list(itertools.islice(reversed(self._recent), self._seen - self._in_flight.get(entry, self._seen)))
+        self._failed(entry)
+        entry.refusals, entry.errors, entry.rejectors = entry.refusals + 1, 0, rejectors
+        if entry.touched:
+            self._enqueue(entry, "UnscheduledPodUpdate")
+            return
+        withheld: set[str] = set()
+        for event in reversed(missed):
+            if not _concerns(event, entry) and (hint := woken_by(entry, event, withheld)):
+                self._enqueue(entry, str(event), hint)
+                return
+        self._move(entry, "unschedulable", "ScheduleAttemptFailure")
+        self.parking.add(entry, withheld)
+
+    def errored(self, entry: Entry) -> None:
+        """No event is known to cure an error, so the pod backs off and is never parked."""
+        self._failed(entry)
+        entry.errors += 1
+        self._enqueue(entry, "ScheduleAttemptFailure")
+
+    # Events and time
+
+    def notify(self, event: ClusterEvent) -> None:
+        if self._in_flight:
+            self._recent.append(event)
+            self._seen += 1
+        if self.parking.group_of:
+            name = str(event)
+            for entry, hint in self.parking.woken(event):
+                self._enqueue(entry, name, hint)
+
+    def tick(self) -> None:
+        now = self._handle.now
+        for heap in (self._backoff, self._error_backoff):
+            while (entry := heap.peek()) and self._expiry(entry) <= now:
+                self._make_active(entry, "BackoffComplete", "")
+        if now >= self._next_flush:
+            self._next_flush = now + FLUSH_PERIOD
+            for entry in list(self.parking.group_of):
+                if entry.state == "unschedulable" and now - entry.since > self._max_parked:
+                    self._enqueue(entry, "UnschedulableTimeout")
+                    entry.flushed = True
+
+    def _failed(self, entry: Entry) -> None:
+        entry.since, entry.order, entry.flushed = self._handle.now, next(self._serial), False
+
+    def _enqueue(self, entry: Entry, event: str, hint: str = "", *, at_once: bool = False) -> None:
+        if gate := self._gate(entry):
+            entry.rejectors = (gate,)
+            self._move(entry, "gated", "" if entry.state == "gated" else event, hint)
+            self.parking.add(entry, set())
+        elif at_once or entry.state == "active" or (expiry := self._expiry(entry)) <= self._handle.now:
+            self._make_active(entry, event, hint)
+        else:
+            self._move(entry, "backoff", event, hint)
+            (self._error_backoff if entry.errors else self._backoff).push((expiry, self._sort_key(entry)), entry)
+
+    def _make_active(self, entry: Entry, event: str, hint: str) -> None:
+        self._move(entry, "active", "" if entry.state == "active" else event, hint)
+        self._active.push(self._sort_key(entry), entry)
+
+    def _sort_key(self, entry: Entry) -> tuple[object, ...]:
+        try:
+            return (0, entry.profile.queue_sort.sort_key(entry.pod))
+        except Exception as error:  # the pod goes last rather than take the scheduler down
+            self._observer.failed(entry.pod.key, PluginError(entry.profile.queue_sort.name, "QueueSort", error))
+            return (1,)
+
+    def _gate(self, entry: Entry) -> Plugin | None:
+        for plugin in entry.profile.pre_enqueue:
+            try:
+                if refusal := plugin.pre_enqueue(entry.pod):
+                    entry.message = refusal.reason
+                    return plugin
+            except Exception as error:
+                failure = PluginError(plugin.name, "PreEnqueue", error)
+                self._observer.failed(entry.pod.key, failure)
+                entry.message = str(failure)
+                return plugin
+        return None
+
+    def _expiry(self, entry: Entry) -> float:
+        failures = entry.errors or entry.refusals
+        if not failures:
+            return entry.since
+        return math.ceil(entry.since + min(self._first_backoff * 2.0 ** min(failures - 1, 32), self._longest_backoff))
+
+    def _move(self, entry: Entry, state: State, event: str = "", hint: str = "") -> None:
+        self._leave(entry)
+        self._counts[entry.state] -= 1
+        self._counts[state] += 1
+        entry.state = state
+        if event:
+            self._observer.queued(entry.pod.key, state, event, hint)
+
+    def _leave(self, entry: Entry) -> None:
+        entry.ticket = next(self._serial)
+        if entry.state in ("unschedulable", "gated"):
+            self.parking.discard(entry)
+        elif self._in_flight.pop(entry, None) is not None:
+            needed = self._seen - next(iter(self._in_flight.values()), self._seen)
+            for _ in range(len(self._recent) - needed):
+                self._recent.popleft()
+
+
+def _concerns(event: ClusterEvent, entry: Entry) -> bool:
+    """A pod's own placement, and its undoing, are no news to it."""
+    subject = event.new or event.old
+    return isinstance(subject, PodInfo) and subject.key == entry.pod.key

@@ -1,0 +1,183 @@
+"""The extension points. A plugin subclasses one or more, and is called once per pod, never once per node."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Set
+from dataclasses import dataclass, field
+from random import Random
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.actions import Steps
+from moorage.framework.events import Change, ClusterEvent
+from moorage.framework.results import Diagnosis, PostFilterResult, Rejection, Scores, Unschedulable, Wait
+from moorage.framework.waiting import WaitingPod
+from moorage.objects.meta import KubeObject, Struct
+
+if TYPE_CHECKING:
+    from moorage.framework.profile import Profile
+
+
+class Args(Struct, frozen=True):
+    """The base of a plugin's arguments. Fields are snake_case here and camelCase in the configuration."""
+
+
+@dataclass
+class Handle:
+    """What all of an engine's plugins share."""
+
+    cluster: Cluster
+    random: Random
+    now: float = 0.0
+    """Seconds, on a clock that never runs backwards."""
+    waiting: dict[str, WaitingPod] = field(default_factory=dict)
+    """The pods waiting at Permit, by `namespace/name`."""
+
+
+class Plugin(ABC):
+    name: str
+    """The class's name, unless it or the configuration says otherwise."""
+
+    args: Any = None
+    """Annotate this with an `Args` subclass to be given the plugin's `pluginConfig`."""
+
+    reads: ClassVar[Set[Change] | None] = None
+    """The changes that can alter the plugin's answer: they wake the pods it refused, and make its cache stale.
+
+    New nodes and a waiting pod's own updates always count. None means anything: slow, but never wrong.
+    """
+
+    watches: ClassVar[Set[type[KubeObject]]] = frozenset()
+    """Kinds that the plugin looks up although their changes need wake nobody."""
+
+    node_local: ClassVar[bool] = False
+    """A node's answer depends on that node and its pods alone. With `reads` and `key`, answers are cached."""
+
+    profile: "Profile"
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def __init__(self, args: Any, handle: Handle) -> None:
+        """Raise ValueError to refuse the arguments."""
+        self.args = args
+        self.handle = handle
+        self.cluster = handle.cluster
+
+    def key(self, pod: PodInfo) -> Hashable | None:
+        """Equal for pods that the plugin cannot tell apart, which then share answers and hints. None: no two are."""
+        return None
+
+    def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
+        """Whether an event among those in `reads` may help a pod that this plugin refused."""
+        return True
+
+
+class PreEnqueue(Plugin):
+    @abstractmethod
+    def pre_enqueue(self, pod: PodInfo) -> Unschedulable | None:
+        """A refused pod is gated: it is not tried, and nothing is written about it."""
+
+
+class QueueSort(Plugin):
+    @abstractmethod
+    def sort_key(self, pod: PodInfo) -> Any:
+        """Lower keys go first; equal keys in order of arrival."""
+
+
+class PreFilter(Plugin):
+    @abstractmethod
+    def pre_filter(self, pod: PodInfo) -> Unschedulable | Set[str] | None:
+        """Refuses the pod, or names the only nodes worth filtering."""
+
+
+class Filter(Plugin):
+    mandatory: ClassVar[bool] = False
+    """Once registered, it runs last in every profile and cannot be disabled."""
+
+    reports_all: ClassVar[bool] = False
+    """The failure message counts all of a node's rejections, not only the first."""
+
+    screens_events: ClassVar[bool] = False
+    """Cheap, node-local and blind to other pods: a node that it refuses is not worth waking a pod for."""
+
+    @abstractmethod
+    def filter(self, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
+        """Yields a rejection for each reason to refuse some of the nodes."""
+
+
+class PostFilter(Plugin):
+    @abstractmethod
+    def post_filter(self, pod: PodInfo, diagnosis: Diagnosis) -> PostFilterResult | None:
+        """Called when no node fits. It must change nothing itself."""
+
+
+class PreScore(Plugin):
+    @abstractmethod
+    def pre_score(self, pod: PodInfo, nodes: Nodes) -> bool:
+        """Sees the feasible nodes. False skips this plugin's `score`."""
+
+
+class Score(Plugin):
+    @abstractmethod
+    def score(self, pod: PodInfo, nodes: Nodes) -> Scores | None:
+        """Scores the feasible nodes (or, when cached, any nodes). None when the plugin has no opinion."""
+
+    def normalize(self, scores: Scores) -> Scores:
+        """Maps the feasible nodes' scores to 0..100. Fractions are then dropped."""
+        return scores
+
+
+class Reserve(Plugin):
+    @abstractmethod
+    def reserve(self, pod: PodInfo, node: str) -> Unschedulable | None:
+        """The pod has been assumed on the node. In a trial that is rolled back, `unreserve` follows."""
+
+    @abstractmethod
+    def unreserve(self, pod: PodInfo, node: str) -> None:
+        """The pod will not be bound after all. May be called although `reserve` was not."""
+
+
+class Permit(Plugin):
+    @abstractmethod
+    def permit(self, pod: PodInfo, node: str) -> Unschedulable | Wait | None:
+        """None allows the binding."""
+
+    def waiting_pod_changed(self, waiting: WaitingPod) -> None:
+        """A pod that waits for this plugin was updated."""
+
+
+class PreBind(Plugin):
+    @abstractmethod
+    def pre_bind(self, pod: PodInfo, node: str) -> Steps | None:
+        """What must be written before the pod is bound."""
+
+
+class Bind(Plugin):
+    @abstractmethod
+    def bind(self, pod: PodInfo, node: str) -> Steps | None:
+        """None leaves the pod to the next Bind plugin."""
+
+
+class PostBind(Plugin):
+    @abstractmethod
+    def post_bind(self, pod: PodInfo, node: str) -> None:
+        """The pod has been bound."""
+
+
+POINTS: dict[str, type[Plugin]] = {
+    "pre_enqueue": PreEnqueue,
+    "queue_sort": QueueSort,
+    "pre_filter": PreFilter,
+    "filter": Filter,
+    "post_filter": PostFilter,
+    "pre_score": PreScore,
+    "score": Score,
+    "reserve": Reserve,
+    "permit": Permit,
+    "pre_bind": PreBind,
+    "bind": Bind,
+    "post_bind": PostBind,
+}

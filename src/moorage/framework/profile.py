@@ -1,0 +1,92 @@
+"""A profile: one scheduler name's plugins, built and put in order."""
+
+from collections.abc import Mapping
+from inspect import get_annotations
+from typing import Any
+
+from moorage.errors import InputError
+from moorage.framework.cache import AnswerCache
+from moorage.framework.config import ProfileConfiguration
+from moorage.framework.merging import merge
+from moorage.framework.plugin import (
+    Bind,
+    Filter,
+    Handle,
+    Permit,
+    Plugin,
+    PostBind,
+    PostFilter,
+    PreBind,
+    PreEnqueue,
+    PreFilter,
+    PreScore,
+    QueueSort,
+    Reserve,
+    Score,
+)
+from moorage.framework.registry import Registry
+from moorage.framework.strict import convert_strictly
+
+_ENFORCED_BY_KUBELET = ("NodeResourcesFit", "NodePorts", "NodeAffinity")
+
+
+class Profile:
+    def __init__(
+        self, configuration: ProfileConfiguration, registry: Registry, handle: Handle, cache: AnswerCache
+    ) -> None:
+        self.name = configuration.scheduler_name
+        self.cluster = handle.cluster
+        self.cache = cache
+        points = merge(configuration.plugins, registry)
+        arguments = _arguments(configuration, registry)
+        names = dict.fromkeys(name for point in points.values() for name in point)
+        self.plugins = {name: self._build(name, registry.find(name), arguments.get(name, {}), handle) for name in names}
+
+        def at(point: str) -> list[Any]:
+            return [self.plugins[name] for name in points[point]]
+
+        self.pre_enqueue: list[PreEnqueue] = at("pre_enqueue")
+        self.queue_sort: QueueSort = at("queue_sort")[0]
+        self.pre_filter: list[PreFilter] = at("pre_filter")
+        self.filter: list[Filter] = at("filter")
+        self.post_filter: list[PostFilter] = at("post_filter")
+        self.pre_score: list[PreScore] = at("pre_score")
+        self.score: list[tuple[Score, int]] = list(zip(at("score"), points["score"].values(), strict=True))
+        self.reserve: list[Reserve] = at("reserve")
+        self.permit: list[Permit] = at("permit")
+        self.pre_bind: list[PreBind] = at("pre_bind")
+        self.bind: list[Bind] = at("bind")
+        self.post_bind: list[PostBind] = at("post_bind")
+        self.warnings = [
+            f"profile {self.name} disables the {name} filter; kubelets enforce it and will refuse pods that break it"
+            for name in _ENFORCED_BY_KUBELET
+            if name not in points["filter"]
+        ]
+
+    def _build(self, name: str, kind: type[Plugin], document: Mapping[str, Any], handle: Handle) -> Plugin:
+        document = {field: value for field, value in document.items() if field not in ("apiVersion", "kind")}
+        try:
+            args_type = next((get_annotations(c, eval_str=True)["args"] for c in kind.__mro__ if _declares_args(c)), None)
+            if args_type is None and document:
+                raise InputError(f"plugin {name!r} takes no args")
+            plugin = kind(args_type and convert_strictly(document, args_type, f"{name}.args"), handle)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"plugin {name!r}: {error}") from error
+        plugin.name, plugin.profile = name, self
+        return plugin
+
+
+def _declares_args(kind: type) -> bool:
+    return kind is not Plugin and "args" in get_annotations(kind)
+
+
+def _arguments(configuration: ProfileConfiguration, registry: Registry) -> dict[str, dict[str, Any]]:
+    arguments = {}
+    for entry in configuration.plugin_config:
+        registry.find(entry.name)
+        if entry.name in arguments:
+            raise InputError(f"pluginConfig names {entry.name!r} twice")
+        arguments[entry.name] = entry.args
+    return arguments

@@ -1,0 +1,1 @@
+"""Questions put to an engine: simulate, explain, capacity and reschedule."""

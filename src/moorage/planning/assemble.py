@@ -1,0 +1,72 @@
+"""Builds an engine from a configuration and the built-in plugins."""
+
+from collections.abc import Iterable
+from random import Random
+
+from msgspec.structs import replace
+
+from moorage.cluster.cluster import Cluster
+from moorage.engine.engine import Engine
+from moorage.engine.observer import Observer
+from moorage.errors import InputError
+from moorage.framework.cache import AnswerCache
+from moorage.framework.config import KubeSchedulerConfiguration, PluginConfig, ProfileConfiguration
+from moorage.framework.plugin import Handle, Plugin
+from moorage.framework.profile import Profile
+from moorage.framework.registry import Registry
+from moorage.plugins.default_preemption import DefaultPreemption
+from moorage.plugins.defaults import DEFAULT_PLUGINS
+from moorage.plugins.node_resources_fit import NodeResourcesFit
+
+
+def build_engine(
+    configuration: KubeSchedulerConfiguration,
+    *,
+    seed: int = 0,
+    now: float = 0.0,
+    live: bool = False,
+    preemption: bool = True,
+    observer: Observer | None = None,
+    max_parked: float = 300.0,
+    plugins: Iterable[type[Plugin]] = (),
+) -> Engine:
+    """`plugins` are classes that the configuration may name besides the built-in and installed ones."""
+    handle = Handle(Cluster(), Random(seed), now)
+    registry, cache = Registry(DEFAULT_PLUGINS, plugins), AnswerCache(handle.cluster)
+    # All are looked up before any profile is built, so that a mandatory filter named in one joins every profile.
+    for described in configuration.profiles:
+        for entry in (*described.plugins.multi_point.enabled, *described.plugins.filter.enabled):
+            registry.find(entry.name)
+    ignored = [
+        r.name for extender in configuration.extenders for r in extender.managed_resources if r.ignored_by_scheduler
+    ]
+    profiles = []
+    for described in configuration.profiles:
+        try:
+            profiles.append(Profile(_ignoring(ignored, described), registry, handle, cache))
+        except InputError as error:
+            raise InputError(f"profile {described.scheduler_name}: {error}") from error
+    if len({(profile.queue_sort.name, repr(profile.queue_sort.args)) for profile in profiles}) > 1:
+        raise InputError("all profiles share one queue, so they need the same queueSort plugin and args")
+    if not preemption:
+        for profile in profiles:
+            profile.post_filter = [
+                plugin for plugin in profile.post_filter if not isinstance(plugin, DefaultPreemption)
+            ]
+    extenders = configuration.extenders if live else ()
+    engine = Engine(
+        configuration, profiles, handle, extenders=extenders, observer=observer or Observer(), max_parked=max_parked
+    )
+    if configuration.extenders and not live:
+        engine.warnings.append("extenders are not called offline; they could refuse nodes that are accepted here")
+    return engine
+
+
+def _ignoring(resources: list[str], profile: ProfileConfiguration) -> ProfileConfiguration:
+    """Resources that extenders manage replace NodeResourcesFit's ignoredResources."""
+    if not resources:
+        return profile
+    name = NodeResourcesFit.name
+    given = [entry for entry in profile.plugin_config if entry.name == name] or [PluginConfig(name)]
+    fit = [PluginConfig(name, entry.args | {"ignoredResources": resources}) for entry in given]
+    return replace(profile, plugin_config=(*(entry for entry in profile.plugin_config if entry.name != name), *fit))

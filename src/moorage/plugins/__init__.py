@@ -1,0 +1,1 @@
+"""The built-in plugins, one module each under kube-scheduler's name for it. `defaults` puts them in order."""

@@ -1,0 +1,31 @@
+"""CheckNodeCondition: refuses a broken node in the moments before, or where nothing ever, taints it."""
+
+from collections.abc import Hashable, Iterator
+
+from moorage.cluster.changes import NodeChange
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.plugin import Filter
+from moorage.framework.results import Rejection
+from moorage.objects.taints import Taint, tolerated
+
+# A condition, its bad status, the taint whose toleration excuses it, and the reason.
+_FAULTS = (
+    ("Ready", "False", "not-ready", "node(s) were not ready"),
+    ("Ready", "Unknown", "unreachable", "node(s) were not ready"),
+    ("NetworkUnavailable", "True", "network-unavailable", "node(s) had unavailable network"),
+    ("OutOfDisk", "True", "out-of-disk", "node(s) were out of disk space"),
+)
+
+
+class CheckNodeCondition(Filter):
+    reads = {NodeChange.CONDITIONS}
+    mandatory = node_local = screens_events = reports_all = True
+
+    def key(self, pod: PodInfo) -> Hashable:
+        return pod.spec.tolerations
+
+    def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        for condition, status, taint, reason in _FAULTS:
+            if not tolerated(Taint(f"node.kubernetes.io/{taint}", "NoSchedule"), pod.spec.tolerations):
+                yield Rejection(reason, nodes.condition(condition, status), detail=f"{condition} is {status}".format)

@@ -1,0 +1,113 @@
+"""DefaultPreemption: finds the node where evicting the least important pods makes room, trying all nodes at once."""
+
+from collections.abc import Hashable, Iterator
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.changes import PodChange
+from moorage.cluster.shape import PodInfo
+from moorage.framework.events import ClusterEvent
+from moorage.framework.filtering import attribute, passing, views
+from moorage.framework.plugin import Args, PostFilter
+from moorage.framework.results import Candidate, Diagnosis, PostFilterResult
+from moorage.objects.policy import PodDisruptionBudget
+from moorage.plugins.victims import group_starts, over_budget, rank_in_group
+
+
+class DefaultPreemptionArgs(Args, frozen=True):
+    """Accepted for compatibility: every node is examined."""
+
+    min_candidate_nodes_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
+    min_candidate_nodes_absolute: Annotated[int, Meta(ge=0)] = 100
+
+
+class DefaultPreemption(PostFilter):
+    """It is itself a rejector only of a pod that waits for victims to leave its nominated node."""
+
+    args: DefaultPreemptionArgs
+    watches = {PodDisruptionBudget}
+
+    def key(self, pod: PodInfo) -> Hashable:
+        return self.cluster.nominated_node(pod.key)
+
+    def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
+        nominated = self.cluster.nominated_node(pod.key)
+        return not nominated or (event.node == nominated and PodChange.TERMINATING not in event.changes)
+
+    def post_filter(self, pod: PodInfo, diagnosis: Diagnosis) -> PostFilterResult:
+        if pod.spec.preemption_policy == "Never":
+            return PostFilterResult("preemption: not eligible due to preemptionPolicy=Never.")
+        if self._awaits_victims(pod, diagnosis):
+            message = "preemption: not eligible due to a terminating pod on the nominated node."
+            return PostFilterResult(message, rejectors={self.name})
+        lower = self.cluster.pods.placed_below(pod.priority)
+        if len(lower):
+            lower = lower[diagnosis.resolvable[self.cluster.pods.column("row")[lower]]]
+        rows = np.unique(self.cluster.pods.column("row")[lower]) if len(lower) else lower
+        dry_run = Diagnosis(diagnosis.node_count, np.ones(len(rows), np.bool_), np.zeros(len(rows), np.bool_))
+        curable = int(diagnosis.resolvable.sum())
+        dry_run.reasons["Preemption is not helpful for scheduling"] = diagnosis.node_count - curable
+        dry_run.reasons["No preemption victims found for incoming pod"] = curable - len(rows)
+        if len(rows):
+            for nodes in views(self.profile, pod, rows, lower):
+                attribute(self.profile, pod, nodes, dry_run)
+        if dry_run.feasible.any():
+            lower = lower[np.isin(self.cluster.pods.column("row")[lower], rows[dry_run.feasible])]
+            victims, violating = self._select_victims(pod, lower)
+            if len(victims):
+                return PostFilterResult(candidates=self._ranked(victims, violating), rejectors={self.name})
+        return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=dry_run.rejectors)
+
+    def _awaits_victims(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
+        nomination = self.cluster.pods.nominated.get(pod.key)
+        if nomination is None or not diagnosis.resolvable[nomination.row]:
+            return False
+        return any(
+            other.priority < pod.priority and _preempted(other) for other in self.cluster.pods_on(nomination.node)
+        )
+
+    def _select_victims(self, pod: PodInfo, slots: Ints) -> tuple[Ints, Mask]:
+        """With all `slots` removed, puts back in rounds, one pod per node in each, those that the pod can live with.
+
+        Returns the rest, node by node with the most important first, and which of them exceed a disruption budget.
+        """
+        column = self.cluster.pods.column
+        slots = slots[np.lexsort((column("start")[slots], -column("priority")[slots], column("row")[slots]))]
+        rows, violating = column("row")[slots], over_budget(self.cluster, slots)
+        turn = np.empty(len(slots), np.int64)
+        turn[np.lexsort((~violating, rows))] = rank_in_group(rows)
+        removed = np.ones(len(slots), np.bool_)
+        for round_ in range(int(turn.max()) + 1):
+            tried = np.flatnonzero(turn == round_)
+            removed[tried] = False
+            for nodes in views(self.profile, pod, rows[tried], slots[removed]):
+                removed[tried] |= ~passing(self.profile, pod, nodes)
+        return slots[removed], violating[removed]
+
+    def _ranked(self, victims: Ints, violating: Mask) -> Iterator[Candidate]:
+        pods = self.cluster.pods
+        priorities, starts = pods.column("priority")[victims], group_starts(pods.column("row")[victims])
+        counts = np.diff(starts, append=len(victims))
+        violations = np.add.reduceat(violating.astype(np.int64), starts)
+        criteria = (
+            violations,
+            priorities[starts],
+            np.add.reduceat(priorities + 2**31, starts),  # made positive, so that more victims never look cheaper
+            counts,
+            -pods.column("start")[victims[starts]],
+        )
+        for best in np.lexsort(criteria[::-1]):
+            chosen = [pods.at(slot) for slot in victims[starts[best] : starts[best] + counts[best]]]
+            yield Candidate(chosen[0].node, [placement.pod for placement in chosen], int(violations[best]))
+
+
+def _preempted(pod: PodInfo) -> bool:
+    target = pod.object.condition("DisruptionTarget")
+    return (
+        pod.object.terminating
+        and target is not None
+        and (target.status, target.reason) == ("True", "PreemptionByScheduler")
+    )

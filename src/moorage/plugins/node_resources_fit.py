@@ -1,0 +1,80 @@
+"""NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it would be."""
+
+from collections.abc import Hashable, Iterator
+from functools import partial
+
+from moorage.cluster.changes import NodeChange, PodChange
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.events import ClusterEvent
+from moorage.framework.plugin import Args, Filter, Handle, Score
+from moorage.framework.results import Rejection, Scores
+from moorage.objects.quantity import PODS, format_amount, is_extended
+from moorage.objects.requests import Amounts
+from moorage.plugins.resource_scoring import AllocationScorer, ScoringStrategy
+
+
+class NodeResourcesFitArgs(Args, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+
+class NodeResourcesFit(Filter, Score):
+    args: NodeResourcesFitArgs
+    reads = {NodeChange.ALLOCATABLE, PodChange.REMOVED, PodChange.REQUESTS}
+    node_local = reports_all = True
+
+    def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._scorer = AllocationScorer(args.scoring_strategy)
+
+    def key(self, pod: PodInfo) -> Hashable:
+        return pod.shape.requests_key
+
+    def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        for resource, amount in self._needs(pod).items():
+            allocatable = nodes.allocatable(resource)
+            yield Rejection(
+                "Too many pods" if resource == PODS else f"Insufficient {resource}",
+                allocatable - nodes.requested(resource) < amount,
+                resolvable=resource == PODS or allocatable >= amount,
+                detail=partial(_shortfall, nodes, resource, amount),
+            )
+
+    def score(self, pod: PodInfo, nodes: Nodes) -> Scores:
+        return self._scorer(pod.shape.scored_requests, nodes)
+
+    def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
+        """Whether the pod would fit on that node, were it to preempt all that it may."""
+        table = self.cluster.nodes
+        row = table.row_of.get(event.node)
+        if row is None:
+            return False
+        node = Nodes(self.cluster, row)
+        preempts = min(self.cluster.pods.priorities, default=pod.priority) < pod.priority
+        lower = (
+            [other for other in self.cluster.pods_on(event.node) if other.priority < pod.priority] if preempts else []
+        )
+        return all(
+            amount
+            <= node.free(resource)[0] + sum(1 if resource == PODS else o.requests.get(resource, 0) for o in lower)
+            for resource, amount in self._needs(pod).items()
+        )
+
+    def _needs(self, pod: PodInfo) -> Amounts:
+        needs = {PODS: 1, **pod.requests}
+        names, groups = self.args.ignored_resources, self.args.ignored_resource_groups
+        if not names and not groups:
+            return needs
+        return {r: n for r, n in needs.items() if not (is_extended(r) and (r in names or r.split("/")[0] in groups))}
+
+
+def _shortfall(nodes: Nodes, resource: str, amount: int, position: int) -> str:
+    allocatable, requested = int(nodes.allocatable(resource)[position]), int(nodes.requested(resource)[position])
+    if resource == PODS:
+        return f"runs {requested} of at most {allocatable} pods"
+    needs = f"needs {format_amount(resource, amount)}"
+    if amount > allocatable:
+        return f"{needs}, has {f'only {format_amount(resource, allocatable)} in all' if allocatable else 'none'}"
+    return f"{needs}, has {format_amount(resource, max(allocatable - requested, 0))} free"

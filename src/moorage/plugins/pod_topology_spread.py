@@ -1,0 +1,157 @@
+"""PodTopologySpread: keeps the counts of matching pods in each zone, rack or node close to each other."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from moorage.cluster.arrays import Floats, Ints, Mask
+from moorage.cluster.changes import NodeChange, PodChange
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.events import ClusterEvent
+from moorage.framework.plugin import Args, Filter, Handle, Score
+from moorage.framework.results import MAX_SCORE, Rejection, Scores
+from moorage.objects.affinity import TopologySpreadConstraint
+from moorage.objects.node import HOSTNAME, ZONE
+from moorage.plugins.node_affinity import wanted_nodes
+from moorage.plugins.spread_constraints import SELECTING_KINDS, Constraint, ConstraintFinder
+
+_REASON = "node(s) didn't match pod topology spread constraints"
+_SYSTEM_DEFAULTS = (
+    TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
+    TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
+)
+
+
+class PodTopologySpreadArgs(Args, frozen=True):
+    default_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    defaulting_type: Literal["System", "List"] = "System"
+
+    def __post_init__(self) -> None:
+        if self.defaulting_type == "System" and self.default_constraints:
+            raise ValueError("defaultConstraints need defaultingType: List")
+        for constraint in self.default_constraints:
+            if constraint.label_selector is not None or constraint.max_skew < 1:
+                raise ValueError("a default constraint needs a positive maxSkew and no labelSelector")
+
+
+class PodTopologySpread(Filter, Score):
+    args: PodTopologySpreadArgs
+    reads = {
+        *(NodeChange.REMOVED, NodeChange.LABELS, NodeChange.TAINTS),
+        *(PodChange.ADDED, PodChange.REMOVED, PodChange.LABELS, PodChange.TERMINATING),
+        *SELECTING_KINDS,
+    }
+
+    def __init__(self, args: PodTopologySpreadArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        defaults = _SYSTEM_DEFAULTS if args.defaulting_type == "System" else args.default_constraints
+        self._constraints = ConstraintFinder(self.cluster, defaults)
+
+    def key(self, pod: PodInfo) -> Hashable:
+        return pod.shape
+
+    def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
+        if not event.node:  # a Service or a controller, which only the default constraints read
+            return not pod.spec.topology_spread_constraints
+        others = [other for other in (event.old, event.new) if isinstance(other, PodInfo)]
+        return not others or any(c.matches.matches(o.shape.tags) for c in self._constraints(pod).hard for o in others)
+
+    def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        constraints = self._constraints(pod).hard
+        for constraint in constraints:
+            yield from self._enforce(constraint, self._eligible(pod, constraint, constraints), nodes)
+
+    def _enforce(self, constraint: Constraint, eligible: Mask | None, nodes: Nodes) -> Iterator[Rejection]:
+        spec, census, size = constraint.spec, self.cluster.census, self.cluster.nodes.size
+        topology = self.cluster.nodes.labels[spec.topology_key]
+        codes = nodes.codes(topology)
+        by_domain = census.matching(constraint.counted).by_domain(topology, size, eligible)
+        domains = topology.domains if eligible is None else _distinct(topology.codes(size)[:size][eligible])
+        counts, levels = by_domain[codes], by_domain[domains]
+        enough = len(domains) >= max(spec.min_domains, 1)
+        least: Floats | float = levels.min() if enough else 0.0
+        if nodes.delta is not None:
+            # As upstream, a pod added or removed here counts even if it is terminating or the selector is empty.
+            change = nodes.delta.count(census.matching(constraint.matches))
+            change = (change if eligible is None else change * eligible)[nodes.index]
+            if enough:
+                second = np.partition(levels, 1)[1] if len(levels) > 1 else np.inf
+                elsewhere = np.where(counts == least, second, least)
+                least = np.where(change != 0, np.minimum(elsewhere, counts + change), least)
+            counts = counts + change
+
+        def detail(position: int) -> str:
+            here, fewest = int(counts[position]), int(np.broadcast_to(least, len(nodes))[position])
+            floor = f"the emptiest has {fewest}" if enough else f"there are fewer than {spec.min_domains} domains"
+            where = (
+                "this node"
+                if spec.topology_key == HOSTNAME
+                else f"{spec.topology_key}={topology.values[codes[position]]}"
+            )
+            return f"{where} has {here} matching pod(s), {floor}, and maxSkew is {spec.max_skew}"
+
+        missing = codes == 0
+        yield Rejection(
+            f"{_REASON} (missing required label)", missing, detail=lambda _: f"no {spec.topology_key} label"
+        )
+        yield Rejection(_REASON, (counts > least + (spec.max_skew - constraint.matches_self)) & ~missing, True, detail)
+
+    def score(self, pod: PodInfo, nodes: Nodes) -> Scores | None:
+        constraints = self._constraints(pod).soft
+        if not constraints:
+            return None
+        table = self.cluster.nodes
+        lenient = not pod.spec.topology_spread_constraints and self.args.defaulting_type == "System"
+        required = () if lenient else constraints
+        scored = self._with_keys(required, nodes)
+        raw = np.zeros(len(nodes))
+        for constraint in constraints:
+            key, tally = constraint.spec.topology_key, self.cluster.census.matching(constraint.counted)
+            codes = nodes.domain(key)
+            among = codes if scored is None else codes[scored]
+            if key == HOSTNAME:
+                counts, domains = nodes.count(tally), len(among)
+            else:
+                counts = tally.by_domain(table.labels[key], table.size, self._eligible(pod, constraint, required))[
+                    codes
+                ]
+                domains = len(_distinct(among))
+            term = counts * math.log(domains + 2) + (constraint.spec.max_skew - 1)
+            raw += term if len(table.labels[key].rows) == table.count else term * (codes > 0)
+        raw = np.floor(raw + 0.5)
+        ranked = raw if scored is None else raw[scored]
+        if not len(ranked):
+            return 0
+        low, high = ranked.min(), ranked.max()
+        scores: Scores = (MAX_SCORE * (high + low - raw) / high).astype(np.int64) if high else MAX_SCORE
+        return scores if scored is None else scores * scored
+
+    def _eligible(self, pod: PodInfo, constraint: Constraint, required: Sequence[Constraint]) -> Mask | None:
+        """By row, the nodes whose pods count. None stands for all that have the constraint's own key."""
+        nodes = Nodes(self.cluster)
+        masks = [
+            self._with_keys(required, nodes) if len(required) > 1 else None,
+            wanted_nodes(pod, nodes) if constraint.spec.node_affinity_policy == "Honor" else None,
+            ~nodes.repelling(pod.spec.tolerations) if constraint.spec.node_taints_policy == "Honor" else None,
+        ]
+        eligible = None
+        for mask in masks:
+            if mask is not None:
+                eligible = mask & (nodes.has_label(constraint.spec.topology_key) if eligible is None else eligible)
+        return eligible
+
+    def _with_keys(self, constraints: Sequence[Constraint], nodes: Nodes) -> Mask | None:
+        """The nodes that have every constraint's key; None when all do."""
+        table, mask = self.cluster.nodes, None
+        for constraint in constraints:
+            key = constraint.spec.topology_key
+            if len(table.labels[key].rows) < table.count:
+                mask = nodes.has_label(key) if mask is None else mask & nodes.has_label(key)
+        return mask
+
+
+def _distinct(codes: Ints) -> Ints:
+    return np.flatnonzero(np.bincount(codes))

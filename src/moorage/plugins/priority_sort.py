@@ -1,0 +1,9 @@
+"""PrioritySort: higher priorities go first."""
+
+from moorage.cluster.shape import PodInfo
+from moorage.framework.plugin import QueueSort
+
+
+class PrioritySort(QueueSort):
+    def sort_key(self, pod: PodInfo) -> int:
+        return -pod.priority

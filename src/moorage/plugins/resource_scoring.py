@@ -1,0 +1,87 @@
+"""What the resource scorers share: which resources count, and the three strategies of NodeResourcesFit.
+
+Integer quotients are taken as floored float quotients, which NumPy computes several times faster.
+They are exact while the dividend is below 2**53: for a percentage of memory, on nodes of up to 80 TiB.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from moorage.cluster.arrays import Floats, Ints
+from moorage.cluster.nodes import Nodes
+from moorage.framework.plugin import Args
+from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
+from moorage.objects.requests import Amounts
+
+
+class ResourceSpec(Args, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1
+
+
+class ShapePoint(Args, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class RatioShape(Args, frozen=True):
+    shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(a.utilization >= b.utilization for a, b in pairwise(self.shape)):
+            raise ValueError("utilization values must rise")
+
+
+class ScoringStrategy(Args, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceSpec, ...] = ()
+    requested_to_capacity_ratio: RatioShape | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("this type needs requestedToCapacityRatio.shape")
+
+
+_DEFAULT_RESOURCES = (ResourceSpec(CPU), ResourceSpec(MEMORY))
+
+
+def scored_resources(resources: Sequence[ResourceSpec], requests: Amounts) -> Iterable[ResourceSpec]:
+    """Extended resources and hugepages count only for pods that ask for them."""
+    always = (CPU, MEMORY, EPHEMERAL_STORAGE)
+    return [r for r in resources or _DEFAULT_RESOURCES if r.name != PODS and (r.name in always or r.name in requests)]
+
+
+class AllocationScorer:
+    def __init__(self, strategy: ScoringStrategy) -> None:
+        self._strategy = strategy
+        ratio = strategy.requested_to_capacity_ratio if strategy.type == "RequestedToCapacityRatio" else None
+        self._curve = None if ratio is None else np.array([_on_curve(ratio.shape, x) for x in range(101)], np.float64)
+
+    def __call__(self, requests: Amounts, nodes: Nodes) -> Ints:
+        total: Floats = np.zeros(len(nodes))
+        weights: Floats = np.zeros(len(nodes))
+        for resource in scored_resources(self._strategy.resources, requests):
+            capacity = nodes.allocatable(resource.name)
+            used = np.minimum(nodes.non_zero_requested(resource.name) + requests.get(resource.name, 0), capacity)
+            share = capacity - used if self._strategy.type == "LeastAllocated" else used
+            score, counted = np.floor(share * 100.0 / np.maximum(capacity, 1)), capacity > 0
+            if self._curve is not None:
+                score = self._curve[score.astype(np.int64)] * counted
+                counted = score > 0
+            weight = resource.weight or 1
+            total += score if weight == 1 else score * weight
+            weights += counted if weight == 1 else counted * weight
+        mean = total / np.maximum(weights, 1.0)
+        return (mean if self._curve is None else mean + 0.5).astype(np.int64)
+
+
+def _on_curve(shape: Sequence[ShapePoint], utilization: int) -> int:
+    for left, right in pairwise(shape):
+        if left.utilization < utilization <= right.utilization:
+            rise = 10 * (right.score - left.score) * (utilization - left.utilization)
+            return 10 * left.score + int(rise / (right.utilization - left.utilization))
+    return 10 * shape[0 if utilization <= shape[0].utilization else -1].score
