@@ -66,7 +66,7 @@ class Profile:
     def _build(self, name: str, kind: type[Plugin], document: Mapping[str, Any], handle: Handle) -> Plugin:
         document = {field: value for field, value in document.items() if field not in ("apiVersion", "kind")}
         try:
-            args_type = next((get_annotations(c, eval_str=True)["args"] for c in kind.__mro__ if _declares_args(c)), None)
+            args_type = _args_type(kind)
             if args_type is None and document:
                 raise InputError(f"plugin {name!r} takes no args")
             plugin = kind(args_type and convert_strictly(document, args_type, f"{name}.args"), handle)
@@ -78,8 +78,11 @@ class Profile:
         return plugin
 
 
-def _declares_args(kind: type) -> bool:
-    return kind is not Plugin and "args" in get_annotations(kind)
+def _args_type(kind: type[Plugin]) -> Any:
+    for base in kind.__mro__:
+        if base is not Plugin and "args" in get_annotations(base):
+            return get_annotations(base, eval_str=True)["args"]
+    return None
 
 
 def _arguments(configuration: ProfileConfiguration, registry: Registry) -> dict[str, dict[str, Any]]:

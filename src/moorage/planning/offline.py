@@ -68,8 +68,7 @@ class OfflineDriver:
                     self.delete(current)
                     self.on_preempted(current, preemptor)
             case Patch(target, patch):
-                current = self._current(target)
-                patched = msgspec.convert(_merged(msgspec.to_builtins(current), patch), type(current))
+                patched = msgspec.convert(_merged(msgspec.to_builtins(self._current(target)), patch), type(target))
                 self.apply(patched)
                 self.on_patched(patched)
                 return patched

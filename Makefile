@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench constraints
+
+demo: $(VENV)/installed
+	$(BIN)/moorage simulate -f examples/cluster.yaml
+	$(BIN)/moorage explain -f examples/cluster.yaml
+
+test: $(VENV)/installed
+	$(BIN)/python -m harness.install
+	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed
+	$(BIN)/python -m harness.install
+	$(BIN)/python -m bench $(BENCH_FLAGS)
+
+constraints:
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	{ echo '# The versions that CI tests. Refresh with: make constraints'; $(BIN)/pip freeze --exclude-editable; } > constraints.txt
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,65 @@
+"""Races a scheduler through a real API server, from its launch to its last binding and event."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.workloads import Workload
+from harness import Client, ControlPlane, Process
+
+_QUIET_SECONDS = 2.0
+_BOUND = re.compile(rb'\{"type":"ADDED".*?"name":"([^"]+)"')
+
+CONTENDERS: dict[str, Callable[[ControlPlane], Process]] = {
+    "kube-scheduler": ControlPlane.kube_scheduler,
+    "moorage": ControlPlane.moorage,
+    "ceiling": lambda plane: plane.start("ceiling", [sys.executable, "-m", "bench.ceiling", str(plane.kubeconfig)]),
+}
+
+
+def race(workload: Workload, contender: str) -> dict[str, float]:
+    with ControlPlane() as plane:
+        api, count = plane.api, len(workload.pending)
+        api.create_all(workload.existing)
+        api.create_all(workload.pending)
+        version = api.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
+        started, bound = time.monotonic(), set()
+        process = CONTENDERS[contender](plane)
+        # Lines are matched, not parsed: this process shares its cores with what it measures.
+        for line in api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=600):
+            if match := _BOUND.match(line):
+                bound.add(match[1])
+            if len(bound) == count:
+                break
+        else:
+            raise SystemExit(f"{contender} bound {len(bound)} of {count} pods:\n{process.log()[-2000:]}")
+        seconds = _last_event(api) - started
+        if (events := len(api.items("Event", fieldSelector="reason=Scheduled"))) < count and contender == "moorage":
+            raise SystemExit(f"{contender} wrote only {events} of {count} Scheduled events")
+        return {
+            "pods_per_s": count / seconds,
+            "cpu_ms_per_pod": _cpu_seconds(process) * 1000 / count,
+            "peak_mib": _peak_mib(process),
+        }
+
+
+def _last_event(api: Client) -> float:
+    seen, grew = -1, time.monotonic()
+    while time.monotonic() - grew < _QUIET_SECONDS:
+        count = api.call("GET", "/api/v1/events?limit=1")["metadata"].get("remainingItemCount", 0)
+        if count > seen:
+            seen, grew = count, time.monotonic()
+        time.sleep(0.2)
+    return grew
+
+
+def _cpu_seconds(process: Process) -> float:
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_mib(process: Process) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1024
