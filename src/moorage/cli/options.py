@@ -1,7 +1,7 @@
 """The flags that the offline commands share."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -46,7 +46,16 @@ Check = Annotated[
 ]
 
 
-def counts(flag: str, assignments: list[str] | None, *, add_up: bool = False) -> dict[str, int]:
+def changing(flags: dict[str, Any]) -> dict[str, Any]:
+    """From a command's parameters, the API's keywords for reading and changing a cluster."""
+    plain = "live kubeconfig context namespace config seed strict drain uncordon delete_emptydir_data force lose remove"
+    return {name: flags[name] for name in (*plain.split(), "preemption")} | {
+        "scale": _counts("--scale", flags["scale"]),
+        "add_nodes": _counts("--add-nodes", flags["add_nodes"], add_up=True),
+    }
+
+
+def _counts(flag: str, assignments: list[str] | None, *, add_up: bool = False) -> dict[str, int]:
     """Parses repeated NAME=COUNT values. For a name given twice the last count holds, unless they add up."""
     parsed: dict[str, int] = {}
     for assignment in assignments or ():

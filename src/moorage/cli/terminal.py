@@ -1,9 +1,10 @@
-"""What goes to standard error: warnings, errors and progress."""
+"""Results go to standard output; warnings, errors and progress to standard error."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 QUIET_SECONDS = 1.0
 """Shorter runs show no bar, and do not pay for importing Rich."""
@@ -13,6 +14,14 @@ def say(level: str, message: str) -> None:
     """Messages quote users' text, so control characters are shown rather than sent to the terminal."""
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
     print(f"{level}: {shown}", file=sys.stderr)
+
+
+def show(result: Any, output: str) -> None:
+    from moorage.report import write
+
+    for warning in result.warnings:
+        say("warning", warning)
+    write(result, str(output), sys.stdout)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def decode(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject:
     except msgspec.ValidationError as error:
         raise InputError(_describe(str(error), document)) from None
     if isinstance(decoded, Workload):
-        annotations = decoded.metadata.annotations | workload_annotations(document)
+        annotations = decoded.metadata.annotations | workload_annotations(document, decoded)
         return replace(decoded, metadata=replace(decoded.metadata, annotations=annotations))
     return decoded
 

@@ -5,8 +5,17 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from moorage.objects.quantity import nanos
-from moorage.objects.workloads import APPLIED_REPLICAS, POD_TEMPLATE_HASH, TEMPLATE_DIGEST
+from moorage.objects.workloads import (
+    APPLIED_REPLICAS,
+    POD_TEMPLATE_HASH,
+    TEMPLATE_DIGEST,
+    CronJob,
+    Workload,
+    template_of,
+)
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -46,12 +55,17 @@ _ADDED_LATER = {  # by controllers and by `kubectl rollout restart`; applying a 
 }
 
 
-def workload_annotations(document: dict[str, Any]) -> dict[str, str]:
-    """What applying a manifest depends on among the fields that are not kept. A snapshot already has these."""
-    present = document["metadata"].get("annotations", {})
+def workload_annotations(document: dict[str, Any], decoded: Workload) -> dict[str, str]:
+    """What applying a manifest depends on among the fields that are not kept.
+
+    The digest has two halves. A snapshot brings the first, of the whole template; the second follows edits made to it.
+    """
+    present = decoded.metadata.annotations
     spec = document.get("spec", {})
-    template = spec.get("jobTemplate", {}).get("spec", spec).get("template", {})
-    added = {TEMPLATE_DIGEST: present.get(TEMPLATE_DIGEST) or digest(template)}
+    if isinstance(decoded, CronJob):
+        spec = spec.get("jobTemplate", {}).get("spec", {})
+    whole = present.get(TEMPLATE_DIGEST, "").partition("-")[0] or digest(spec.get("template", {}))
+    added = {TEMPLATE_DIGEST: f"{whole}-{digest(msgspec.json.decode(msgspec.json.encode(template_of(decoded))))}"}
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         added[APPLIED_REPLICAS] = str(json.loads(present[LAST_APPLIED])["spec"]["replicas"])
     return added

@@ -130,3 +130,16 @@ def _build(next_event: Any) -> list[Any]:
             container[key] = value
             key = _NO_KEY
     return documents
+
+
+class _Dumper(yaml.CSafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Quotes strings such as `y` and `12e4`, which kubectl would read as something else."""
+        return self.represent_scalar(_STRING_TAGS[1], text, None if isinstance(_plain(text), str) else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump_document(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -156,3 +156,7 @@ class Service(KubeObject, frozen=True):
 
 
 Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet | Job | CronJob
+
+
+def template_of(workload: Workload) -> PodTemplate:
+    return workload.spec.job_template.spec.template if isinstance(workload, CronJob) else workload.spec.template

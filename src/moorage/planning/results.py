@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 Verdict = Literal["fits", "fits by evicting", "rollout stuck", "rejected", "does not fit"]
+NodeChange = Literal["added", "drained", "drain blocked", "uncordoned", "lost", "removed"]
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -81,7 +82,7 @@ class NodeUsage(Record, frozen=True):
     name: str
     zone: str
     state: Literal["ready", "cordoned", "not ready", "removed"]
-    change: Literal["added", "drained", "drain blocked", "uncordoned", "lost", "removed"] | None
+    change: NodeChange | None
     resources: dict[str, Usage]
     """Always cpu, memory and pods; then the node's extended resources."""
 
@@ -138,6 +139,8 @@ class ReplicaCapacity(Record, frozen=True):
     limited_by: str
     by_node: dict[str, int]
     """Where the added replicas go."""
+    ok: bool
+    """As in a Simulation, for the changes that come before any replica is added."""
     warnings: list[str]
 
 
@@ -159,4 +162,6 @@ class NodeCapacity(Record, frozen=True):
     """What DaemonSet pods take of each new node."""
     already_pending: list[Pending]
     """Pods left out of the question because they were pending before the change, and that still are."""
+    ok: bool
+    """As in a Simulation, for the changes that come before any node is added."""
     warnings: list[str]

@@ -1,0 +1,182 @@
+"""The functions that `import moorage` offers. Each takes the flags of the command of the same name as keywords."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from typing import Literal, TypedDict, Unpack
+
+from moorage.errors import InputError
+from moorage.files import read_configuration
+from moorage.files.manifests import Source, read_files
+from moorage.framework.config import default_configuration
+from moorage.objects.kinds import KINDS
+from moorage.objects.pod import DEFAULT_SCHEDULER
+from moorage.planning import capacity as sizing
+from moorage.planning import simulate as simulation
+from moorage.planning.completeness import find_gaps
+from moorage.planning.inventory import Inventory
+from moorage.planning.model import loading
+from moorage.planning.model.changes import Changes
+from moorage.planning.model.model import Model, Progress
+from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity, Simulation
+
+Path = str | PathLike[str]
+Files = Path | Iterable[Path] | None
+
+
+class Reading(TypedDict, total=False):
+    """Where the cluster comes from, and how it is scheduled."""
+
+    live: bool
+    kubeconfig: str | None
+    context: str | None
+    namespace: str | None
+    config: Path | None
+    seed: int
+    strict: bool
+    progress: Progress | None
+
+
+class Changing(Reading, total=False):
+    """The same, and what to change."""
+
+    scale: Mapping[str, int]
+    drain: str | Iterable[str]
+    uncordon: str | Iterable[str]
+    delete_emptydir_data: bool
+    force: bool
+    lose: str | Iterable[str]
+    remove: str | Iterable[str]
+    add_nodes: Mapping[str, int]
+    preemption: bool
+
+
+def simulate(files: Files = None, **options: Unpack[Changing]) -> Simulation:
+    """Makes the changes, schedules every pending pod and returns the outcome. Raises MoorageError on bad input."""
+    changes = _changes(options)
+    with _without_collection():
+        return simulation.simulate(_models(files, options, changes)(), changes)
+
+
+def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -> Losses:
+    """For each value of the node label in turn, what would follow if those nodes became unreachable."""
+    changes = _changes(options)
+    fresh_model = _models(files, {**options, "progress": None}, changes, more_changes=True)
+    return simulation.lose_each(fresh_model, changes, label, options.get("progress"))
+
+
+def capacity(
+    files: Files = None, *, of: str | None = None, nodes_like: str | None = None, **options: Unpack[Changing]
+) -> ReplicaCapacity | NodeCapacity:
+    """How many more replicas `of` an owner fit, or how many `nodes_like` one the pending pods need."""
+    changes = _changes(options)
+    options.setdefault("preemption", False)
+    if of and not nodes_like:
+        return sizing.more_replicas(_models(files, options, changes)(), changes, of)
+    if nodes_like and not of:
+        fresh_model = _models(files, {**options, "progress": None}, changes)
+        return sizing.nodes_needed(fresh_model, changes, nodes_like, options.get("progress"))
+    raise InputError("give either --of OWNER or --nodes-like NODE")
+
+
+def snapshot(
+    *, kubeconfig: str | None = None, context: str | None = None, format: Literal["json", "yaml"] = "json"
+) -> tuple[bytes, list[str]]:
+    """What the other functions read from a live cluster, as one List; and warnings about what could not be read."""
+    from moorage.files.snapshot import as_json, as_yaml
+
+    inventory = _read(None, {"kubeconfig": kubeconfig, "context": context})
+    warnings = [f"left out {kind.api.plural}: {reason}" for kind, reason in inventory.unreadable.items()]
+    return (as_yaml if format == "yaml" else as_json)(inventory), warnings + inventory.warnings
+
+
+def load(files: Files = None, **options: Unpack[Reading]) -> Model:
+    """The cluster as it stands, with the pods that applied workloads would create, and nothing scheduled yet."""
+    _check_keywords(options, Reading)
+    with _without_collection():
+        model = _models(files, {**options}, Changes())()
+        model.controllers.reconcile()
+        model.budgets.refresh()
+        model.state.release()
+    return model
+
+
+def _models(files: Files, options: Changing, changes: Changes, *, more_changes: bool = False) -> Callable[[], Model]:
+    """Reads once, and returns a function that makes a model of what was read."""
+    config = options.get("config")
+    configuration = read_configuration(config) if config else default_configuration(DEFAULT_SCHEDULER, "moorage")
+    with _without_collection():
+        inventory = _read(files, options)
+    gaps = find_gaps(inventory, evicting=bool(changes.drain))
+    if gaps and options.get("strict"):
+        raise InputError(f"the input is incomplete (--strict): {'; '.join(gaps)}")
+    inventory.warnings += gaps
+
+    def fresh_model() -> Model:
+        model = loading.load(
+            inventory,
+            configuration,
+            seed=options.get("seed", 0),
+            preemption=options.get("preemption", True),
+            more_changes=more_changes or bool(changes),
+        )
+        model.progress = options.get("progress")
+        return model
+
+    return fresh_model
+
+
+def _read(files: Files, options: Reading) -> Inventory:
+    paths = [files] if isinstance(files, str | PathLike) else list(files or ())
+    inventory = Inventory(namespace=options.get("namespace") or "default")
+    if options.get("live") or not paths:
+        from moorage.live.reader import read_cluster
+
+        cluster = read_cluster(options.get("kubeconfig"), options.get("context"), KINDS.values())
+        inventory.namespace = options.get("namespace") or cluster.namespace or "default"
+        inventory.listed = {*cluster.items, *cluster.absent}
+        inventory.unreadable, inventory.absent = cluster.forbidden, set(cluster.absent)
+        source = Source(inventory, cluster.server)
+        for kind, items in cluster.items.items():
+            source.add_json(items, kind.__name__)
+    elif options.get("kubeconfig") or options.get("context"):
+        inventory.warnings.append("only the files are read; add --live to apply them over the cluster")
+    read_files(paths, inventory)
+    if paths and not any(inventory.sources) and not inventory.listed:
+        raise InputError("; ".join(["the input has no objects that scheduling reads", *inventory.warnings[:3]]))
+    return inventory
+
+
+def _changes(options: Changing) -> Changes:
+    def names(given: str | Iterable[str] | None) -> tuple[str, ...]:
+        return (given,) if isinstance(given, str) else tuple(given or ())
+
+    _check_keywords(options, Changing)
+    return Changes(
+        scale=options.get("scale") or {},
+        drain=names(options.get("drain")),
+        uncordon=names(options.get("uncordon")),
+        delete_emptydir_data=options.get("delete_emptydir_data", False),
+        force=options.get("force", False),
+        lose=names(options.get("lose")),
+        remove=names(options.get("remove")),
+        add_nodes=options.get("add_nodes") or {},
+    )
+
+
+def _check_keywords(options: Mapping[str, object], known: type) -> None:
+    if unknown := options.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Loading makes a great many objects and no garbage, which the collector would search again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,44 @@
+"""moorage capacity."""
+
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.terminal import progress_bar, show
+
+
+def capacity(
+    of: Annotated[str | None, typer.Option(metavar="OWNER", help="How many more replicas of this fit?")] = None,
+    nodes_like: Annotated[
+        str | None, typer.Option(metavar="NODE", help="How many such nodes do the pending pods need?")
+    ] = None,
+    files: o.Files = None,
+    live: o.Live = False,
+    kubeconfig: o.Kubeconfig = None,
+    context: o.Context = None,
+    namespace: o.Namespace = None,
+    config: o.Config = None,
+    seed: o.Seed = 0,
+    strict: o.Strict = False,
+    output: o.Output = o.Format.TABLE,
+    scale: o.Scale = None,
+    drain: o.Drain = None,
+    uncordon: o.Uncordon = None,
+    delete_emptydir_data: o.DeleteEmptyDir = False,
+    force: o.Force = False,
+    lose: o.Lose = None,
+    remove: o.Remove = None,
+    add_nodes: o.AddNodes = None,
+    preemption: o.Preemption = False,
+    check: o.Check = False,
+) -> None:
+    """Count the replicas that still fit, or the nodes that pending pods need."""
+    keywords = o.changing(locals())
+    from moorage import api
+
+    with progress_bar() as keywords["progress"]:
+        result = api.capacity(files, of=of, nodes_like=nodes_like, **keywords)
+    show(result, output)
+    if check and not result.ok:
+        raise typer.Exit(1)

@@ -1,0 +1,48 @@
+"""moorage simulate."""
+
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.terminal import progress_bar, show
+
+
+def simulate(
+    files: o.Files = None,
+    live: o.Live = False,
+    kubeconfig: o.Kubeconfig = None,
+    context: o.Context = None,
+    namespace: o.Namespace = None,
+    config: o.Config = None,
+    seed: o.Seed = 0,
+    strict: o.Strict = False,
+    output: o.Output = o.Format.TABLE,
+    scale: o.Scale = None,
+    drain: o.Drain = None,
+    uncordon: o.Uncordon = None,
+    delete_emptydir_data: o.DeleteEmptyDir = False,
+    force: o.Force = False,
+    lose: o.Lose = None,
+    remove: o.Remove = None,
+    add_nodes: o.AddNodes = None,
+    preemption: o.Preemption = True,
+    lose_each: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Try the loss of the nodes with each value of a label in turn.")
+    ] = None,
+    check: o.Check = False,
+) -> None:
+    """Make changes, schedule every pending pod and print the outcome.
+
+    Admission webhooks, autoscalers and scheduler extenders are not modelled.
+    """
+    keywords = o.changing(locals())
+    from moorage import api
+
+    with progress_bar() as keywords["progress"]:
+        result = (
+            api.simulate(files, **keywords) if lose_each is None else api.lose_each(files, label=lose_each, **keywords)
+        )
+    show(result, output)
+    if check and not result.ok:
+        raise typer.Exit(1)

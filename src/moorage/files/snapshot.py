@@ -1,0 +1,76 @@
+"""An inventory to a plain Kubernetes List, with only the fields that Moorage reads."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from moorage.errors import InputError
+from moorage.files.manifests import LISTED_KINDS
+from moorage.files.yaml import dump_document
+from moorage.planning.inventory import Inventory
+
+_COPIES_OF_THE_OBJECT = ("last-applied", "original", "objectset.rio.cattle.io/applied")
+
+
+def as_json(inventory: Inventory) -> bytes:
+    """One object a line, which keeps it compact and still lets it be searched and compared."""
+    head = msgspec.json.encode(_head(inventory))
+    items = b",\n".join(map(msgspec.json.encode, _items(inventory)))
+    return b'%s,"items":[\n%s\n]}\n' % (head.removesuffix(b"}"), items)
+
+
+def as_yaml(inventory: Inventory) -> bytes:
+    return dump_document(msgspec.json.decode(as_json(inventory))).encode()
+
+
+def _head(inventory: Inventory) -> dict[str, Any]:
+    listed = ",".join(sorted(kind.__name__ for kind in inventory.listed))
+    return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": {LISTED_KINDS: listed}}}
+
+
+def _items(inventory: Inventory) -> Iterator[dict[str, Any]]:
+    for source in inventory.sources:
+        for found in source:
+            yield {
+                "apiVersion": found.api.version,
+                "kind": type(found).__name__,
+                **_discreet(msgspec.to_builtins(found)),
+            }
+
+
+def _discreet(value: Any) -> Any:
+    """Drops the annotations, at any depth, in which deploy tools keep a whole manifest with its variables."""
+    for field in ("metadata", "spec", "template", "jobTemplate"):
+        if isinstance(value.get(field), dict):
+            _discreet(value[field])
+    if annotations := value.get("annotations"):
+        value["annotations"] = {
+            key: text
+            for key, text in annotations.items()
+            if not any(word in key for word in _COPIES_OF_THE_OBJECT) and '"containers"' not in text
+        }
+    return value
+
+
+def write_atomically(path: str | PathLike[str], content: bytes) -> None:
+    """A reader sees the old file or the whole new one. Only its owner may read it."""
+    target = Path(path).resolve()
+    try:
+        if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+            target.write_bytes(content)
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".moorage-") as folder:
+            draft = Path(folder, target.name)
+            draft.touch(0o600)
+            with draft.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

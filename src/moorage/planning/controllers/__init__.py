@@ -1,0 +1,1 @@
+"""What kube-controller-manager and storage provisioners would do around the scheduler: one module per controller."""

@@ -1,0 +1,211 @@
+"""From an inventory to a model: tells the cluster from what is applied over it, and stores both."""
+
+import re
+from collections import defaultdict
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from moorage.engine.inputs import Availability
+from moorage.errors import InputError
+from moorage.framework.config import KubeSchedulerConfiguration
+from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
+from moorage.objects.meta import KubeObject, Namespace, ObjectMeta
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
+from moorage.objects.policy import PodDisruptionBudget
+from moorage.objects.quantity import PODS
+from moorage.objects.storage import StorageClass
+from moorage.objects.volumes import PersistentVolumeClaim
+from moorage.objects.workloads import CronJob, DaemonSet, Job, Workload, template_of
+from moorage.planning.admission.chain import Admission, Policies
+from moorage.planning.admission.defaults import with_resource_defaults
+from moorage.planning.admission.refusal import RefusedError
+from moorage.planning.admission.validation import validate_pod, validate_workload
+from moorage.planning.assemble import build_engine
+from moorage.planning.controllers.base import check_count
+from moorage.planning.controllers.manager import CONTROLLERS
+from moorage.planning.inventory import Inventory, is_stored
+from moorage.planning.model import nodes
+from moorage.planning.model.applying import applied_over
+from moorage.planning.model.inference import infer_classes
+from moorage.planning.model.model import Model
+
+T = TypeVar("T", bound=KubeObject)
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+KUBELET_MAX_PODS = 110
+
+
+def load(
+    inventory: Inventory,
+    configuration: KubeSchedulerConfiguration,
+    *,
+    seed: int = 0,
+    preemption: bool = True,
+    more_changes: bool = False,
+) -> Model:
+    """No controller has run yet, and pending pods are held back from the engine.
+
+    `more_changes` says that the caller will change the cluster too, so that a lone file describes the cluster.
+    """
+    contents = _Contents(inventory, more_changes)
+    priority_classes, runtime_classes = infer_classes(
+        contents.of(PriorityClass), contents.of(RuntimeClass), contents.of(Pod)
+    )
+    policies = Policies(
+        priority_classes,
+        runtime_classes,
+        contents.of(LimitRange).values(),
+        contents.of(ResourceQuota).values(),
+        contents.of(StorageClass).values(),
+    )
+    engine = build_engine(configuration, seed=seed, preemption=preemption)
+    for kind, problem in inventory.unreadable.items():
+        engine.handle(Availability(kind, problem))
+    for kind in inventory.absent:
+        engine.handle(Availability(kind, "the cluster has no such API", absent=True))
+    model = Model(engine, Admission(policies), inventory.namespace)
+    model.warnings += [*inventory.warnings, *engine.warnings]
+
+    _store_surroundings(model, contents)
+    model.volumes.start(contents.of(PersistentVolumeClaim).values(), model.refused)
+    for kind in CONTROLLERS:
+        for workload in contents.of(kind).values():
+            _apply_workload(model, workload)
+    _store_pods(model, contents)
+    model.budgets.start()
+    for workload in contents.reapplied:
+        _apply_workload(model, workload)
+    nodes.enforce_taints(model, contents.newly_tainted)
+    return model
+
+
+class _Contents:
+    """The inventory with each object once. Workloads applied over earlier ones are kept apart, to roll out later."""
+
+    def __init__(self, inventory: Inventory, more_changes: bool) -> None:
+        self.by_kind: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+        self.reapplied: list[Workload] = []
+        self.newly_tainted: set[str] = set()
+        self.original_pods: dict[str, Pod] = {}
+        self.original_nodes: set[str] = set()
+        for source in inventory.sources:
+            first_with_nodes = not self.by_kind[Node]
+            for new in source:
+                self._add(new)
+            if first_with_nodes and self.by_kind[Node]:
+                self.original_nodes = set(self.by_kind[Node])
+                if more_changes or source is not inventory.sources[-1]:
+                    self.original_pods = self.by_kind[Pod] | self.original_pods
+
+    def of(self, kind: type[T]) -> dict[str, T]:
+        return self.by_kind[kind]
+
+    def _add(self, new: KubeObject) -> None:
+        known, key = self.by_kind[type(new)], new.key
+        old = known.get(key)
+        if old is None:
+            known[key] = new
+            if isinstance(new, Pod) and (new.spec.node_name or new.status.phase or is_stored(new)):
+                self.original_pods[key] = new
+        elif isinstance(new, Workload):
+            self.reapplied.append(new)
+        else:
+            known[key] = merged = applied_over(old, new)
+            if isinstance(merged, Node) and any(
+                taint.effect == "NoExecute" and taint not in old.spec.taints for taint in merged.spec.taints
+            ):
+                self.newly_tainted.add(key)
+
+
+def _store_surroundings(model: Model, contents: _Contents) -> None:
+    """Everything but pods, workloads and claims."""
+    namespaces = contents.of(Namespace)
+    used = {found.metadata.namespace for kind in (Pod, *CONTROLLERS) for found in contents.of(kind).values()}
+    missing = sorted(used - namespaces.keys())
+    if missing and any(map(is_stored, namespaces.values())):
+        model.warn(f"taken to be created first, as the cluster has no such namespace: {', '.join(missing)}")
+    for namespace in (*namespaces.values(), *(Namespace(ObjectMeta(name)) for name in missing)):
+        labels = namespace.metadata.labels | {NAME_LABEL: namespace.name}
+        model.state.put(Namespace(replace(namespace.metadata, labels=labels)))
+
+    for node in contents.of(Node).values():
+        if PODS not in node.allocatable and not is_stored(node):
+            model.warn(f"a node that gives no capacity for pods is taken to hold {KUBELET_MAX_PODS}, as kubelets do")
+            room = node.allocatable | {PODS: KUBELET_MAX_PODS}
+            node = replace(node, status=replace(node.status, allocatable=room))
+        model.state.put(node)
+    model.added_nodes = {
+        n for n in contents.of(Node).keys() - contents.original_nodes if not is_stored(contents.of(Node)[n])
+    }
+
+    for budget in contents.of(PodDisruptionBudget).values():
+        for field, bound in (
+            ("minAvailable", budget.spec.min_available),
+            ("maxUnavailable", budget.spec.max_unavailable),
+        ):
+            if isinstance(bound, str) and not re.fullmatch("[0-9]{1,3}%", bound):
+                raise InputError(f"PodDisruptionBudget {budget.key}: spec.{field}: {bound!r} is not a percentage")
+    for kind, objects in list(contents.by_kind.items()):
+        if kind not in (Namespace, Node, Pod, PersistentVolumeClaim, *CONTROLLERS):
+            for found in objects.values():
+                model.state.put(found)
+
+
+def _store_pods(model: Model, contents: _Contents) -> None:
+    state, to_create = model.state, []
+    model.original = contents.original_pods
+    for key, pod in contents.of(Pod).items():
+        stored = is_stored(pod)
+        if not pod.spec.node_name and not stored:
+            to_create.append(pod)
+            continue
+        if not stored:
+            try:
+                pod = model.admission.pod(pod)
+            except RefusedError:  # it is said to be running, so it was admitted once
+                pod = replace(pod, spec=with_resource_defaults(pod.spec))
+        if pod.spec.node_name and (pod.status.phase or pod.status.conditions):
+            ready = pod.condition("Ready")
+            if ready.status != "True" if ready else pod.status.phase == "Pending":
+                state.unready.add(key)
+        state.put_pod(pod)
+    for pod in to_create:
+        try:
+            model.create(pod)
+        except RefusedError as refusal:
+            model.refused[model.owner(pod)] = str(refusal)
+
+
+def _apply_workload(model: Model, workload: Workload) -> None:
+    kind, manager = type(workload).__name__, model.controllers
+    owner = f"{workload.namespace}/{kind}/{workload.name}"
+    controller = manager.by_name.get((workload.namespace, kind, workload.name))
+    old = controller.workload if controller and type(controller.workload) is type(workload) else None
+    _check_counts(owner, workload)
+    if not is_stored(workload):
+        try:
+            validate_workload(workload, old if old and is_stored(old) else None)
+            if template_of(workload).spec.containers:  # without any, it only stands for the owner of listed pods
+                validate_pod(with_resource_defaults(template_of(workload).spec))
+        except RefusedError as refusal:
+            model.refused[owner] = str(refusal)
+            return
+        model.refused.pop(owner, None)
+    if controller and old:
+        manager.update(controller, applied_over(old, workload))
+    else:
+        controller = manager.start(workload)
+    if old or not is_stored(workload):
+        model.touched.add(controller.owner)
+        manager.wake(controller)
+
+
+def _check_counts(owner: str, workload: Workload) -> None:
+    if isinstance(workload, CronJob):
+        check_count(f"{owner}: spec.jobTemplate.spec.parallelism", workload.spec.job_template.spec.parallelism)
+    elif isinstance(workload, Job):
+        check_count(f"{owner}: spec.parallelism", workload.spec.parallelism)
+    elif not isinstance(workload, DaemonSet):
+        check_count(f"{owner}: spec.replicas", workload.spec.replicas)
