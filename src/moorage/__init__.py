@@ -1,0 +1,82 @@
+"""Moorage's public API: what plugins are written with, and the offline commands as functions.
+
+Names are imported when first used, so that the command line starts without NumPy. Everything else, apart from
+`moorage.testing`, is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from moorage.api import explain, simulate
+    from moorage.cluster.changes import NodeChange, PodChange
+    from moorage.cluster.nodes import Nodes
+    from moorage.cluster.shape import PodInfo
+    from moorage.errors import ClusterUnreachableError, InputError, MoorageError
+    from moorage.framework.actions import ActionError, BindPod, Patch, Until
+    from moorage.framework.events import ClusterEvent
+    from moorage.framework.plugin import (
+        Args,
+        Bind,
+        Filter,
+        Handle,
+        Permit,
+        Plugin,
+        PostBind,
+        PostFilter,
+        PreBind,
+        PreEnqueue,
+        PreFilter,
+        PreScore,
+        QueueSort,
+        Reserve,
+        Score,
+    )
+    from moorage.framework.results import (
+        Diagnosis,
+        PostFilterResult,
+        Rejection,
+        SchedulingError,
+        Scores,
+        Unschedulable,
+        Wait,
+    )
+    from moorage.framework.waiting import WaitingPod
+
+    Pod = PodInfo
+    __version__: str
+
+__all__ = [
+    "ActionError", "Args", "Bind", "BindPod", "ClusterEvent", "ClusterUnreachableError", "Diagnosis", "Filter",
+    "Handle", "InputError", "MoorageError", "NodeChange", "Nodes", "Patch", "Permit", "Plugin", "Pod", "PodChange",
+    "PostBind", "PostFilter", "PostFilterResult", "PreBind", "PreEnqueue", "PreFilter", "PreScore", "QueueSort",
+    "Rejection", "Reserve", "SchedulingError", "Score", "Scores", "Unschedulable", "Until", "Wait", "WaitingPod",
+    "__version__", "explain", "simulate",
+]  # fmt: skip
+
+# Cheapest first: a name is taken from the first of these that has it.
+_MODULES = (
+    "errors", "cluster.changes", "framework.actions", "framework.results", "framework.plugin", "api",
+)  # fmt: skip
+
+
+def _load(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    defined_as = "PodInfo" if name == "Pod" else name
+    for module in _MODULES:
+        if (value := getattr(import_module(f"{__name__}.{module}"), defined_as, None)) is not None:
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # type checkers would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = _load(name)
+        return value
+
+    def __dir__() -> list[str]:
+        return list(__all__)
