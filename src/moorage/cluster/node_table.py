@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from moorage.cluster.arrays import Columns
+import numpy as np
+
+from moorage.cluster.arrays import Columns, Floats, Mask
 from moorage.cluster.attributes import Attributes
 from moorage.cluster.changes import NodeChange, RowLog
 from moorage.cluster.shape import Shape
 from moorage.objects.node import Node
-from moorage.objects.quantity import CPU, MAX_AMOUNT, MEMORY, PODS, amount
+from moorage.objects.quantity import MAX_AMOUNT, PODS, amount
 from moorage.objects.taints import Effect
-
-NON_ZERO_CPU, NON_ZERO_MEMORY = "/non-zero-cpu", "/non-zero-memory"
 
 _BLANK = Node()
 
@@ -38,6 +38,7 @@ class NodeTable:
         self.pod_log = RowLog()
         self._loads: list[dict[str, int]] = []  # exact, where the columns saturate
         self._free: list[int] = []
+        self._capacities: dict[str, tuple[Floats, Mask | None]] = {}
         self._readers: list[tuple[NodeChange, Attributes[Any], Callable[[Node], Mapping[Any, str]]]] = [
             (NodeChange.LABELS, self.labels, lambda node: node.metadata.labels),
             (NodeChange.ANNOTATIONS, self.annotations, lambda node: node.metadata.annotations),
@@ -49,6 +50,14 @@ class NodeTable:
     def get(self, name: str) -> Node | None:
         row = self.row_of.get(name)
         return None if row is None else self.objects[row]
+
+    def capacity(self, resource: str) -> tuple[Floats, Mask | None]:
+        """Allocatable as a divisor: 1 on the rows that have none, and if there are such rows, a mask of the others."""
+        if resource not in self._capacities:
+            allocatable = self.allocatable.get(resource, self.allocatable.zeros)[: self.size]
+            present = allocatable > 0
+            self._capacities[resource] = (np.maximum(allocatable, 1.0), None if present.all() else present)
+        return self._capacities[resource]
 
     def claim(self, name: str) -> int:
         """The name's row, which is made if it has none."""
@@ -85,6 +94,7 @@ class NodeTable:
             for name, quantity in new.allocatable.items():
                 # One less, so that a saturated request fits nowhere.
                 self.allocatable[name][row] = min(amount(name, quantity), MAX_AMOUNT - 1)
+            self._capacities.clear()
             changes.add(NodeChange.ALLOCATABLE)
         if (was is None) != (node is None):
             self.flags["exists"][row] = node is not None
@@ -96,10 +106,10 @@ class NodeTable:
 
     def load(self, row: int, shape: Shape, sign: int) -> None:
         """Adds a pod's requests to a row, or takes them away."""
-        totals = self._loads[row]
-        for name, value in load_of(shape).items():
+        totals, requested = self._loads[row], self.requested
+        for name, value in shape.load.items():
             total = totals[name] = totals.get(name, 0) + sign * value
-            self.requested[name][row] = min(total, MAX_AMOUNT)
+            requested[name][row] = total if total < MAX_AMOUNT else MAX_AMOUNT
         if not totals[PODS]:
             totals.clear()
         self.pod_log.append(row)
@@ -108,16 +118,11 @@ class NodeTable:
         self.names.append("")
         self.objects.append(None)
         self._loads.append({})
+        self._capacities.clear()
         self.size += 1
         for columns in (self.flags, self.allocatable, self.requested):
             columns.reserve(self.size)
         return self.size - 1
-
-
-def load_of(shape: Shape) -> dict[str, int]:
-    """What one pod adds to each `requested` column."""
-    non_zero = shape.non_zero_requests
-    return {**shape.requests, PODS: 1, NON_ZERO_CPU: non_zero.get(CPU, 0), NON_ZERO_MEMORY: non_zero.get(MEMORY, 0)}
 
 
 def _image_sizes(node: Node) -> dict[str, str]:

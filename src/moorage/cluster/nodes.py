@@ -8,8 +8,7 @@ from moorage.cluster.arrays import Floats, Index, Ints, Mask, Numbers
 from moorage.cluster.attributes import Attribute
 from moorage.cluster.cluster import Cluster
 from moorage.cluster.delta import Delta
-from moorage.cluster.node_table import NON_ZERO_CPU, NON_ZERO_MEMORY
-from moorage.cluster.shape import in_namespaces
+from moorage.cluster.shape import NON_ZERO_CPU, NON_ZERO_MEMORY, in_namespaces
 from moorage.cluster.tally import Tally
 from moorage.objects.node import Node
 from moorage.objects.quantity import CPU, MEMORY
@@ -82,6 +81,11 @@ class Nodes:
     def non_zero_requested(self, resource: str) -> Ints:
         """As `requested`, but a container that names no cpu or memory counts for a little. For scoring only."""
         return self.requested(_NON_ZERO.get(resource, resource))
+
+    def capacity(self, resource: str) -> tuple[Floats, Mask | None]:
+        """Allocatable, safe to divide by; and, unless all do, which nodes really have the resource."""
+        divisors, present = self._table.capacity(resource)
+        return divisors[self.index], None if present is None else present[self.index]
 
     def free(self, resource: str) -> Ints:
         return self.allocatable(resource) - self.requested(resource)

@@ -10,6 +10,7 @@ import msgspec
 
 from moorage.objects.affinity import PodAffinityTerm
 from moorage.objects.pod import Pod, PodSpec
+from moorage.objects.quantity import CPU, MEMORY, PODS
 from moorage.objects.requests import (
     NON_ZERO,
     Amounts,
@@ -23,6 +24,7 @@ from moorage.objects.selectors import Requirement, Selector, compile_selector
 # Tags are a pod's labels plus these, so that one selector can ask about all of them. No label starts with "/".
 NAMESPACE, TERMINATING = "/namespace", "/terminating"
 ANY_IP = "0.0.0.0"
+NON_ZERO_CPU, NON_ZERO_MEMORY = "/non-zero-cpu", "/non-zero-memory"
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -35,6 +37,9 @@ class HostPort(NamedTuple):
     protocol: str
     port: int
     ip: str
+
+
+_NO_PORTS: frozenset[HostPort] = frozenset()
 
 
 class AffinityTerm(msgspec.Struct, frozen=True, cache_hash=True):
@@ -55,32 +60,23 @@ class Shape:
         self._pod = pod
         meta, spec = pod.metadata, pod.spec
         self.tags = {**meta.labels, NAMESPACE: meta.namespace, **({TERMINATING: ""} if pod.terminating else {})}
-        self.requests = pod_requests(pod)
+        self.requests = self.scored_requests = non_zero = pod_requests(pod)
+        """`scored_requests` is what the pod adds to a node while it is being scored itself."""
+        containers = spec.containers + spec.init_containers
+        if spec.resources or any(not NON_ZERO.keys() <= c.resources.requests.keys() for c in containers):
+            self.scored_requests = pod_requests(pod, absent=NON_ZERO, pod_level=False)  # as upstream leaves them out
+            non_zero = placed_non_zero_requests(pod, self.requests) if spec.resources else self.scored_requests
+        self.load = {
+            **self.requests,
+            PODS: 1,
+            NON_ZERO_CPU: non_zero.get(CPU, 0),
+            NON_ZERO_MEMORY: non_zero.get(MEMORY, 0),
+        }
+        """What it adds to each of its node's `requested` columns."""
+        self.requests_key = _encode((self.requests, self.scored_requests))
+        self.node_affinity_key = _encode((spec.node_selector, spec.affinity.node_affinity))
         self.terms = tuple(_affinity_terms(spec, meta.namespace))
-        self.host_ports = frozenset(
-            HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_IP)
-            for container in (*spec.containers, *(c for c in spec.init_containers if c.is_sidecar))
-            for port in container.ports
-            if port.host_port > 0
-        )
-
-    @cached_property
-    def scored_requests(self) -> Amounts:
-        """What the pod adds to a node while it is being scored. As upstream, pod-level requests are left out."""
-        return pod_requests(self._pod, absent=NON_ZERO, pod_level=False)
-
-    @cached_property
-    def non_zero_requests(self) -> Amounts:
-        """What the pod adds to its node when later pods are scored."""
-        return placed_non_zero_requests(self._pod, self.requests) if self._pod.spec.resources else self.scored_requests
-
-    @cached_property
-    def requests_key(self) -> bytes:
-        return _encode((self.requests, self.scored_requests))
-
-    @cached_property
-    def node_affinity_key(self) -> bytes:
-        return _encode((self._pod.spec.node_selector, self._pod.spec.affinity.node_affinity))
+        self.host_ports = frozenset(_host_ports(spec)) if any(c.ports for c in containers) else _NO_PORTS
 
     @cached_property
     def node_selector(self) -> Selector:
@@ -151,6 +147,13 @@ class Shapes:
 
     def __len__(self) -> int:
         return len(self._known)
+
+
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    for container in (*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)):
+        for port in container.ports:
+            if port.host_port > 0:
+                yield HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_IP)
 
 
 def _affinity_terms(spec: PodSpec, namespace: str) -> Iterator[AffinityTerm]:

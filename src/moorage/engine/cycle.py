@@ -14,7 +14,7 @@ from moorage.framework.actions import Action
 from moorage.framework.filtering import feasible
 from moorage.framework.profile import Profile
 from moorage.framework.results import Candidate, Diagnosis, PluginError, Unschedulable
-from moorage.framework.scoring import total_scores
+from moorage.framework.scoring import ranking_scores
 
 
 @dataclass(slots=True)
@@ -52,9 +52,9 @@ def best_node(profile: Profile, pod: PodInfo, fits: Mask, random: Random, bonus:
         return cluster.nodes.names[fits.argmax()] if count else None
     rows = None if count == len(fits) else fits.nonzero()[0]
     nodes = Nodes(cluster, rows)
-    totals = total_scores(profile, pod, nodes)
+    totals = ranking_scores(profile, pod, nodes)
     if bonus is not None:
-        totals += bonus[nodes.index]
+        totals = totals + bonus[nodes.index]
     best = (totals == totals[totals.argmax()]).nonzero()[0]
     position = best[int(random.random() * len(best))]
     return cluster.nodes.names[position if rows is None else rows[position]]

@@ -2,8 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,23 @@ from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.plugin import Plugin
 
-P = TypeVar("P", bound=Plugin)
-
-_ENTRY_BYTES = 2048  # what an entry is charged beyond its array, so that small ones are bounded too
+_ENTRY_BYTES = 1024  # what an entry is charged beyond its array, so that small ones are bounded too
 _BYTES_PER_NODE = 3200  # room for 400 arrays of scores
 _LEAST_BYTES = 4 << 20
+
+
+class Question:
+    """A plugin's filter or score, as a function of a pod and some nodes: an array, or one value for them all."""
+
+    __slots__ = ("ask", "cached", "plugin", "reads_pods")
+
+    def __init__(self, plugin: Plugin, ask: Callable[[PodInfo, Nodes], Any]) -> None:
+        self.plugin = plugin
+        self.ask = ask
+        reads = plugin.reads
+        # Only nodes and their pods are in the logs, so a plugin that reads other kinds is asked afresh.
+        self.cached = plugin.node_local and reads is not None and not any(isinstance(c, type) for c in reads)
+        self.reads_pods = reads is None or any(isinstance(change, PodChange) for change in reads)
 
 
 class _Entry:
@@ -31,60 +42,76 @@ class _Entry:
         self.pod_position = pod_position
 
 
+_ASKED_ONCE = _Entry(None, -1, -1, -1)
+
+
 class AnswerCache:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._table = cluster.nodes
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._bytes = 0
+        self._changed: tuple[tuple[int, ...], Nodes | None] = ((), None)
 
-    def answer(self, ask: Callable[[P, PodInfo, Nodes], Any], plugin: P, pod: PodInfo, key: Hashable) -> Any:
-        """What `ask` says of all rows: an array that the caller must not change, or one value for all."""
-        table, name = self._table, (ask, plugin, key)
+    def answer(self, question: Question, pod: PodInfo, nodes: Nodes) -> Any:
+        """What `question.ask` says of the nodes. The caller must not change it."""
+        if not question.cached or (nodes.delta is not None and question.reads_pods):
+            return question.ask(pod, nodes)
+        key = question.plugin.key(pod)
+        if key is None:
+            return question.ask(pod, nodes)
+        table, name = self._table, (question, key)
         entry = self._entries.get(name)
-        if entry is not None:
+        if entry is None:  # many keys never come again, and their arrays would push out those that do
+            self._store(name, _ASKED_ONCE)
+            return question.ask(pod, nodes)
+        current = entry.node_position == table.node_log.position and (
+            not question.reads_pods or entry.pod_position == table.pod_log.position
+        )
+        if entry.size == table.size and (current or self._refresh(entry, question, pod)):
             self._entries.move_to_end(name)
-            pods_moved = entry.pod_position != table.pod_log.position and _reads_pods(type(plugin))
-            current = not pods_moved and entry.node_position == table.node_log.position
-            if entry.size == table.size and (current or self._refresh(entry, ask, plugin, pod, pods_moved)):
-                return entry.answer
-            self._bytes -= self._entries.pop(name).bytes
-        answer = ask(plugin, pod, Nodes(self._cluster))
-        if isinstance(answer, np.ndarray) and answer.base is not None:
-            answer = answer.copy()  # it may be a view of a column, and refreshing writes into it
-        entry = self._entries[name] = _Entry(answer, table.size, table.node_log.position, table.pod_log.position)
-        self._bytes += entry.bytes
-        while self._bytes > max(_LEAST_BYTES, _BYTES_PER_NODE * table.size):
-            self._bytes -= self._entries.popitem(last=False)[1].bytes
-        return answer
+        else:
+            entry = self._redo(name, question, pod)
+        answer = entry.answer
+        return answer[nodes.index] if isinstance(answer, np.ndarray) else answer
 
-    def _refresh(
-        self, entry: _Entry, ask: Callable[[P, PodInfo, Nodes], Any], plugin: P, pod: PodInfo, pods_moved: bool
-    ) -> bool:
+    def _redo(self, name: Hashable, question: Question, pod: PodInfo) -> _Entry:
+        table, answer = self._table, question.ask(pod, Nodes(self._cluster))
+        if isinstance(answer, np.ndarray):
+            refuses_none = answer.dtype == np.bool_ and not question.reads_pods and not answer.any()
+            # A copy, since refreshing writes into it and the plugin may have handed out a column.
+            answer = False if refuses_none else answer.copy()
+        entry = _Entry(answer, table.size, table.node_log.position, table.pod_log.position)
+        self._bytes -= self._entries.pop(name).bytes
+        self._store(name, entry)
+        return entry
+
+    def _store(self, name: Hashable, entry: _Entry) -> None:
+        self._entries[name] = entry
+        self._bytes += entry.bytes
+        while self._bytes > _LEAST_BYTES and self._bytes > _BYTES_PER_NODE * self._table.size:
+            self._bytes -= self._entries.popitem(last=False)[1].bytes
+
+    def _refresh(self, entry: _Entry, question: Question, pod: PodInfo) -> bool:
         """Redoes the changed rows. False when the whole answer is better redone."""
-        table = self._table
-        nodes_changed = table.node_log.since(entry.node_position)
-        pods_changed = table.pod_log.since(entry.pod_position) if pods_moved else []
-        if nodes_changed is None or pods_changed is None or not isinstance(entry.answer, np.ndarray):
+        table, answer = self._table, entry.answer
+        now = (table.node_log.position, table.pod_log.position)
+        nodes = self._changed_since((entry.node_position, entry.pod_position if question.reads_pods else now[1]), now)
+        if nodes is None or not isinstance(answer, np.ndarray):
             return False
-        rows = nodes_changed + pods_changed
-        if len(rows) > max(table.size // 4, 2):
+        fresh = question.ask(pod, nodes)
+        if fresh is None or getattr(fresh, "dtype", answer.dtype) != answer.dtype:
             return False
-        nodes = Nodes(self._cluster, rows[0] if len(rows) == 1 else np.array(rows))
-        fresh = ask(plugin, pod, nodes)
-        if fresh is None and entry.answer.dtype != np.bool_:
-            return False
-        entry.answer[nodes.index] = False if fresh is None else fresh
-        entry.node_position, entry.pod_position = table.node_log.position, table.pod_log.position
+        answer[nodes.index] = fresh
+        entry.node_position, entry.pod_position = now
         return True
 
-
-@cache
-def cacheable(kind: type[Plugin]) -> bool:
-    """Only nodes and their pods are in the logs, so a plugin that reads other kinds is asked afresh."""
-    return kind.node_local and kind.reads is not None and not any(isinstance(change, type) for change in kind.reads)
-
-
-@cache
-def _reads_pods(kind: type[Plugin]) -> bool:
-    return any(isinstance(change, PodChange) for change in kind.reads or ())
+    def _changed_since(self, then: tuple[int, int], now: tuple[int, int]) -> Nodes | None:
+        """The changed rows, if they are known and few. One pod's questions mostly share them."""
+        if self._changed[0] != then + now:
+            table, nodes = self._table, None
+            by_node, by_pod = table.node_log.since(then[0]), table.pod_log.since(then[1])
+            if by_node is not None and by_pod is not None and len(rows := by_node + by_pod) <= table.size // 4 + 2:
+                nodes = Nodes(self._cluster, rows[0] if len(rows) == 1 else np.array(rows))
+            self._changed = (then + now, nodes)
+        return self._changed[1]

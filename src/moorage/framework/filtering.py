@@ -9,7 +9,7 @@ from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.delta import NO_SLOTS, Delta
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.framework.cache import cacheable
+from moorage.framework.cache import Question
 from moorage.framework.plugin import Filter
 from moorage.framework.profile import Profile
 from moorage.framework.results import Diagnosis, PluginError, Rejection, Unschedulable
@@ -61,44 +61,48 @@ def feasible(profile: Profile, pod: PodInfo) -> Mask:
     refused = ~nodes.exists if cluster.nodes.count < len(nodes) else nodes.full(False)
     if narrowed.names is not None:
         refused |= ~nodes.named(*narrowed.names)
-    for plugin in profile.filter:
-        try:
-            key = plugin.key(pod) if cacheable(type(plugin)) else None
-            mask = _refused(plugin, pod, nodes) if key is None else profile.cache.answer(_refused, plugin, pod, key)
-            if mask is not None:
-                refused |= mask
-        except Exception as error:
-            if refused.all():  # as upstream, where a filter sees only the nodes that those before it passed
-                break
-            raise PluginError(plugin.name, "Filter", error) from error
+    _refuse(profile, pod, nodes, refused)
     if cluster.pods.nominated and (delta := nominated_delta(profile, pod)):
-        rows = np.unique(delta.rows)
-        rows = rows[~refused[rows]]
-        refused[rows] = ~passing(profile, pod, Nodes(cluster, rows, delta))
+        contested = np.zeros(len(nodes), np.bool_)
+        contested[delta.rows] = True
+        if len(rows := (contested & ~refused).nonzero()[0]):
+            refused[rows] = ~passing(profile, pod, Nodes(cluster, rows, delta))
     return ~refused
 
 
 def passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
-    """One pass of the filters over any view, uncached."""
-    left = nodes.full(True)
-    for plugin in profile.filter:
-        if not left.any():
-            break
-        for rejection in rejections(plugin, pod, nodes):
-            left &= ~rejection.nodes
-    return left
+    """One pass of the filters over any view."""
+    return ~_refuse(profile, pod, nodes, nodes.full(False))
 
 
-def nominated_delta(profile: Profile, pod: PodInfo, removed: Ints = NO_SLOTS) -> Delta | None:
-    """The nominated pods that `pod` must leave room for, if there are any."""
-    pods = profile.cluster.pods
-    added = pods.nominated_against(pod) if pods.nominated else NO_SLOTS
-    return Delta(profile.cluster, added, removed) if len(added) else None
+def _refuse(profile: Profile, pod: PodInfo, nodes: Nodes, refused: Mask) -> Mask:
+    answer = profile.cache.answer
+    for question in profile.refusals:
+        try:
+            mask = answer(question, pod, nodes) if question.cached else question.ask(pod, nodes)
+        except Exception as error:
+            if refused.all():  # as upstream, where a filter sees only the nodes that those before it passed
+                break
+            raise PluginError(question.plugin.name, "Filter", error) from error
+        if mask is not False:
+            refused |= mask
+    return refused
+
+
+def nominated_delta(profile: Profile, pod: PodInfo, removed: Ints = NO_SLOTS, rows: Ints | None = None) -> Delta | None:
+    """The nominated pods that `pod` must leave room for, if there are any on those rows."""
+    cluster = profile.cluster
+    added = cluster.pods.nominated_against(pod) if cluster.pods.nominated else NO_SLOTS
+    if rows is not None and len(added):
+        wanted = np.zeros(cluster.nodes.size, np.bool_)
+        wanted[rows] = True
+        added = added[wanted[cluster.pods.column("row")[added]]]
+    return Delta(cluster, added, removed) if len(added) else None
 
 
 def views(profile: Profile, pod: PodInfo, rows: Ints | None = None, removed: Ints = NO_SLOTS) -> Iterator[Nodes]:
     """A node must pass with its nominated pods, and also without: they may never arrive."""
-    if delta := nominated_delta(profile, pod, removed):
+    if delta := nominated_delta(profile, pod, removed, rows):
         yield Nodes(profile.cluster, rows, delta)
     yield Nodes(profile.cluster, rows, Delta(profile.cluster, removed=removed) if len(removed) else None)
 
@@ -122,11 +126,16 @@ def diagnose(profile: Profile, pod: PodInfo) -> Diagnosis:
 def attribute(profile: Profile, pod: PodInfo, nodes: Nodes, diagnosis: Diagnosis) -> None:
     """Takes the nodes that fail out of `diagnosis.feasible`, each with the reasons of its first failing filter."""
     left = diagnosis.feasible
-    for plugin in profile.filter:
-        if not left.any():
+    remaining = np.count_nonzero(left)
+    for plugin, question in zip(profile.filter, profile.refusals, strict=True):
+        if not remaining:
             return
+        if question.cached and not question.reads_pods and _refuses_none(profile, question, pod, nodes):
+            continue
+        if not (found := rejections(plugin, pod, nodes)):
+            continue
         reached, incurable = left.copy(), nodes.full(False)
-        for rejection in rejections(plugin, pod, nodes):
+        for rejection in found:
             hit = rejection.nodes & (reached if plugin.reports_all else left)
             if count := np.count_nonzero(hit):
                 diagnosis.reasons[rejection.reason] += int(count)
@@ -135,25 +144,21 @@ def attribute(profile: Profile, pod: PodInfo, nodes: Nodes, diagnosis: Diagnosis
                 left &= ~hit
                 diagnosis.resolvable |= hit
                 diagnosis.resolvable &= ~incurable
+        remaining = np.count_nonzero(left)
 
 
 def rejections(plugin: Filter, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
     try:
-        return [_checked(rejection, nodes) for rejection in plugin.filter(pod, nodes)]
+        found = list(plugin.filter(pod, nodes))
+        for rejection in found:
+            rejection.checked(len(nodes))
     except Exception as error:
         raise PluginError(plugin.name, "Filter", error) from error
+    return found
 
 
-def _refused(plugin: Filter, pod: PodInfo, nodes: Nodes) -> Mask | None:
-    refused = None
-    for rejection in plugin.filter(pod, nodes):
-        mask = _checked(rejection, nodes).nodes
-        refused = mask.copy() if refused is None else refused | mask
-    return refused
-
-
-def _checked(rejection: Rejection, nodes: Nodes) -> Rejection:
-    mask = rejection.nodes
-    if getattr(mask, "dtype", None) != np.bool_ or mask.shape != (len(nodes),):
-        raise TypeError("a Rejection needs a boolean array with one entry per node")
-    return rejection
+def _refuses_none(profile: Profile, question: Question, pod: PodInfo, nodes: Nodes) -> bool:
+    try:
+        return profile.cache.answer(question, pod, nodes) is False
+    except Exception as error:
+        raise PluginError(question.plugin.name, "Filter", error) from error

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Set
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, final
 
+from moorage.cluster.arrays import Mask
 from moorage.cluster.cluster import Cluster
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
@@ -106,6 +107,15 @@ class Filter(Plugin):
     @abstractmethod
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
         """Yields a rejection for each reason to refuse some of the nodes."""
+
+    @final
+    def refused(self, pod: PodInfo, nodes: Nodes) -> Mask | Literal[False]:
+        """All of `filter`'s rejections in one mask, or False if it has none."""
+        refused = None
+        for rejection in self.filter(pod, nodes):
+            mask = rejection.checked(len(nodes))
+            refused = mask if refused is None else refused | mask
+        return False if refused is None else refused
 
 
 class PostFilter(Plugin):

@@ -5,7 +5,7 @@ from inspect import get_annotations
 from typing import Any
 
 from moorage.errors import InputError
-from moorage.framework.cache import AnswerCache
+from moorage.framework.cache import AnswerCache, Question
 from moorage.framework.config import ProfileConfiguration
 from moorage.framework.merging import merge
 from moorage.framework.plugin import (
@@ -57,6 +57,8 @@ class Profile:
         self.pre_bind: list[PreBind] = at("pre_bind")
         self.bind: list[Bind] = at("bind")
         self.post_bind: list[PostBind] = at("post_bind")
+        self.refusals = [Question(plugin, plugin.refused) for plugin in self.filter]
+        self.raw_scores = [Question(plugin, plugin.score) for plugin, _ in self.score]
         self.warnings = [
             f"profile {self.name} disables the {name} filter; kubelets enforce it and will refuse pods that break it"
             for name in _ENFORCED_BY_KUBELET

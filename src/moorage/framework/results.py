@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from moorage.cluster.arrays import Mask, Numbers
 from moorage.cluster.shape import PodInfo
 from moorage.framework.actions import Action
@@ -25,6 +27,12 @@ class Rejection:
     """Where removing other pods from the node might cure it."""
     detail: Callable[[int], str] | None = None
     """Given a position in the mask, the names and numbers behind the reason. Only `explain` asks."""
+
+    def checked(self, length: int) -> Mask:
+        mask = self.nodes
+        if not isinstance(mask, np.ndarray) or mask.dtype.kind != "b" or mask.shape != (length,):
+            raise TypeError("a Rejection needs a boolean array with one entry per node")
+        return mask
 
 
 @dataclass(slots=True, frozen=True)

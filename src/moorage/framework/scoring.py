@@ -7,7 +7,6 @@ import numpy as np
 from moorage.cluster.arrays import Ints
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.framework.cache import cacheable
 from moorage.framework.plugin import Score
 from moorage.framework.profile import Profile
 from moorage.framework.results import MAX_SCORE, PluginError, SchedulingError, Scores
@@ -24,26 +23,34 @@ def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[tu
                 skipped.add(gate.name)
         except Exception as error:
             raise PluginError(gate.name, "PreScore", error) from error
-    for plugin, weight in profile.score:
-        if plugin.name in skipped:
+    answer = profile.cache.answer
+    for (plugin, weight), question in zip(profile.score, profile.raw_scores, strict=True):
+        if skipped and plugin.name in skipped:
             continue
         try:
-            scores = _normalized(profile, plugin, pod, nodes)
+            raw = answer(question, pod, nodes) if question.cached else question.ask(pod, nodes)
+            if raw is None:
+                continue
+            scores = _whole(plugin, plugin.normalize(raw), len(nodes))
         except Exception as error:
             raise PluginError(plugin.name, "Score", error) from error
-        if scores is not None:
-            yield plugin.name, scores if weight == 1 else scores * weight
+        yield plugin.name, scores if weight == 1 else scores * weight
 
 
 def total_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Ints:
-    totals, everywhere = np.zeros(len(nodes), np.int64), 0
+    totals = np.zeros(len(nodes), np.int64)
     for _, scores in weighted_scores(profile, pod, nodes):
-        if isinstance(scores, int):
-            everywhere += scores
-        else:
-            totals += scores
-    totals += everywhere
+        totals += scores
     return totals
+
+
+def ranking_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Ints:
+    """The totals, less what is the same on every node. The caller must not change them."""
+    totals = None
+    for _, scores in weighted_scores(profile, pod, nodes):
+        if not isinstance(scores, int):
+            totals = scores if totals is None else totals + scores
+    return np.zeros(len(nodes), np.int64) if totals is None else totals
 
 
 def scaled(scores: Scores, *, reverse: bool = False) -> Scores:
@@ -53,22 +60,9 @@ def scaled(scores: Scores, *, reverse: bool = False) -> Scores:
     return MAX_SCORE - percent if reverse else percent
 
 
-def _normalized(profile: Profile, plugin: Score, pod: PodInfo, nodes: Nodes) -> Ints | int | None:
-    key = plugin.key(pod) if cacheable(type(plugin)) else None
-    if key is None:
-        raw = plugin.score(pod, nodes)
-    else:
-        raw = profile.cache.answer(_raw, plugin, pod, key)
-        raw = raw[nodes.index] if isinstance(raw, np.ndarray) else raw
-    if raw is None:
-        return None
-    scores = plugin.normalize(raw)
+def _whole(plugin: Score, scores: Scores, length: int) -> Ints | int:
     if not plugin.__module__.startswith(_BUILT_IN):  # two passes over all nodes, which tested plugins are spared
-        scores = np.broadcast_to(scores, len(nodes))
+        scores = np.broadcast_to(scores, length)
         if not (scores.min() >= 0 and scores.max() <= MAX_SCORE):
             raise SchedulingError(f"scores run from {scores.min():g} to {scores.max():g}, outside 0 to {MAX_SCORE}")
     return scores if isinstance(scores, int) else scores.astype(np.int64, copy=False)
-
-
-def _raw(plugin: Score, pod: PodInfo, nodes: Nodes) -> Scores | None:
-    return plugin.score(pod, nodes)

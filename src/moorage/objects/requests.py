@@ -62,10 +62,12 @@ def _total(pod: Pod, side: Literal["requests", "limits"], absent: Mapping[str, i
             _add(sidecars, needs(container))
         else:
             _raise_to(peak, _add(needs(container, resizable=False), sidecars))
-    _raise_to(_add(total, sidecars), peak)
+    if spec.init_containers:
+        _raise_to(_add(total, sidecars), peak)
     if pod_level and spec.resources:
         total |= {name: v for name, v in _exact(getattr(spec.resources, side)).items() if _is_pod_level(name)}
-    _add(total, {name: v for name, v in _exact(spec.overhead).items() if side == "requests" or total.get(name)})
+    if spec.overhead:
+        _add(total, {name: v for name, v in _exact(spec.overhead).items() if side == "requests" or total.get(name)})
     return {name: round_up(name, value) for name, value in total.items() if value}
 
 

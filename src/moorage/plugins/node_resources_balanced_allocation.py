@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from moorage.cluster.arrays import Floats, Mask
 from moorage.cluster.changes import NodeChange, PodChange
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
@@ -31,18 +32,26 @@ class NodeResourcesBalancedAllocation(Score):
             return None
         fractions, present = [], []
         for name in names:
-            capacity = nodes.allocatable(name)
-            used = np.minimum(nodes.requested(name) + requests.get(name, 0), capacity)
-            fractions.append(used / np.maximum(capacity, 1))
-            present.append(capacity > 0)
-        if len(names) == 2:
-            deviation = np.abs(fractions[0] - fractions[1]) * 0.5 * (present[0] & present[1])
+            capacity, has = nodes.capacity(name)
+            fraction = nodes.requested(name) + float(requests.get(name, 0))
+            np.minimum(fraction, capacity, out=fraction)
+            fraction /= capacity
+            fractions.append(fraction)
+            present.append(has)
+        if len(names) == 2 and present[0] is None and present[1] is None:
+            deviation = np.abs(fractions[0] - fractions[1]) * 0.5
         else:
-            shares, counted = np.array(fractions), np.array(present)
-            count = np.maximum(counted.sum(axis=0), 1)
-            general = np.sqrt((((shares - shares.sum(axis=0) / count) * counted) ** 2).sum(axis=0) / count)
-            # Where a node has just two of them, upstream takes the shortcut above, which rounds differently.
-            pair = (shares.max(axis=0) - np.where(counted, shares, 1).min(axis=0)) * 0.5
-            deviation = np.where(count == 2, pair, general)
-        scores: Scores = ((1.0 - deviation) * MAX_SCORE).astype(np.int64)
+            deviation = _deviation(
+                np.array(fractions), np.array([nodes.full(True) if has is None else has for has in present])
+            )
+        scores: Scores = ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
         return scores
+
+
+def _deviation(fractions: Floats, counted: Mask) -> Floats:
+    """By node (a column each), the standard deviation over the resources that it has."""
+    fractions, count = fractions * counted, np.maximum(counted.sum(axis=0), 1)
+    general = np.sqrt((((fractions - fractions.sum(axis=0) / count) * counted) ** 2).sum(axis=0) / count)
+    # For two, upstream takes half their difference, which rounds differently.
+    pair = (fractions.max(axis=0) - np.where(counted, fractions, 1).min(axis=0)) * 0.5
+    return np.where(count == 2, pair, general)

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from moorage.cluster.arrays import Floats, Ints
+from moorage.cluster.arrays import Floats, Ints, Mask
 from moorage.cluster.nodes import Nodes
 from moorage.framework.plugin import Args
 from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
@@ -62,21 +62,35 @@ class AllocationScorer:
         self._curve = None if ratio is None else np.array([_on_curve(ratio.shape, x) for x in range(101)], np.float64)
 
     def __call__(self, requests: Amounts, nodes: Nodes) -> Ints:
-        total: Floats = np.zeros(len(nodes))
-        weights: Floats = np.zeros(len(nodes))
+        total: Floats | None = None
+        weights: Ints | int = 0
         for resource in scored_resources(self._strategy.resources, requests):
-            capacity = nodes.allocatable(resource.name)
-            used = np.minimum(nodes.non_zero_requested(resource.name) + requests.get(resource.name, 0), capacity)
-            share = capacity - used if self._strategy.type == "LeastAllocated" else used
-            score, counted = np.floor(share * 100.0 / np.maximum(capacity, 1)), capacity > 0
-            if self._curve is not None:
-                score = self._curve[score.astype(np.int64)] * counted
-                counted = score > 0
+            score, counted = self._score(resource.name, requests.get(resource.name, 0), nodes)
             weight = resource.weight or 1
-            total += score if weight == 1 else score * weight
-            weights += counted if weight == 1 else counted * weight
-        mean = total / np.maximum(weights, 1.0)
-        return (mean if self._curve is None else mean + 0.5).astype(np.int64)
+            if weight > 1:
+                score *= weight
+            if counted is not None:
+                score *= counted
+            total = score if total is None else np.add(total, score, out=total)
+            weights = weights + (weight if counted is None else counted * weight)
+        if total is None:
+            return np.zeros(len(nodes), np.int64)
+        total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
+        return (total if self._curve is None else total + 0.5).astype(np.int64)
+
+    def _score(self, resource: str, request: int, nodes: Nodes) -> tuple[Floats, Mask | None]:
+        """One resource's scores, and the nodes where it counts unless that is all of them."""
+        capacity, counted = nodes.capacity(resource)
+        share = nodes.non_zero_requested(resource) + float(request)
+        np.minimum(share, capacity, out=share)
+        if self._strategy.type == "LeastAllocated":
+            np.subtract(capacity, share, out=share)
+        share *= 100.0
+        share /= capacity
+        if self._curve is None:
+            return np.floor(share, out=share), counted
+        score = self._curve[share.astype(np.int64)]
+        return score, score > 0 if counted is None else (score > 0) & counted
 
 
 def _on_curve(shape: Sequence[ShapePoint], utilization: int) -> int:
