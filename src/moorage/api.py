@@ -55,7 +55,7 @@ class Changing(Reading, total=False):
 def simulate(files: Files = None, **options: Unpack[Changing]) -> Simulation:
     """Makes the changes, schedules every pending pod and returns the outcome. Raises MoorageError on bad input."""
     changes = _changes(options)
-    with _without_collection():
+    with _rare_collection():
         return simulation.simulate(_models(files, options, changes)(), changes)
 
 
@@ -94,7 +94,7 @@ def snapshot(
 def load(files: Files = None, **options: Unpack[Reading]) -> Model:
     """The cluster as it stands, with the pods that applied workloads would create, and nothing scheduled yet."""
     _check_keywords(options, Reading)
-    with _without_collection():
+    with _rare_collection():
         model = _models(files, {**options}, Changes())()
         model.controllers.reconcile()
         model.budgets.refresh()
@@ -106,7 +106,7 @@ def _models(files: Files, options: Changing, changes: Changes, *, more_changes: 
     """Reads once, and returns a function that makes a model of what was read."""
     config = options.get("config")
     configuration = read_configuration(config) if config else default_configuration(DEFAULT_SCHEDULER, "moorage")
-    with _without_collection():
+    with _rare_collection():
         inventory = _read(files, options)
     gaps = find_gaps(inventory, evicting=bool(changes.drain))
     if gaps and options.get("strict"):
@@ -171,12 +171,11 @@ def _check_keywords(options: Mapping[str, object], known: type) -> None:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """Loading makes a great many objects and no garbage, which the collector would search again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
+def _rare_collection() -> Iterator[None]:
+    """Loading makes a great many objects and little garbage, which the collector would search again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.set_threshold(*thresholds)

@@ -1,5 +1,8 @@
 """The command line: flags to calls, one module per command. Commands import what they need when they run."""
 
+import atexit
+import gc
+import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -28,13 +31,23 @@ def _moorage(
     """A Kubernetes scheduler that also explains, simulates and reschedules."""
 
 
+def _tune_process(short_lived: bool) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we do no linear algebra, and its idle threads spin
+    if short_lived:
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)  # spares the last collection
+
+
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _tune_process(short_lived=arguments[:1] != ["run"])
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_moorage)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         if find_spec(f"moorage.cli.{name}"):
-            app.command(name)(getattr(import_module(f"moorage.cli.{name}"), name))
+            module = import_module(f"moorage.cli.{name}")
+            app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(getattr(module, name))
     try:
         app(arguments, prog_name="moorage")
     except MoorageError as error:

@@ -78,7 +78,7 @@ class Source:
     def read(self, text: str) -> None:
         try:
             if head := _json_list(text):
-                self._note_list(head.kind, without_nulls(json.loads(bytes(head.metadata) or b"{}")))
+                self._note_list(head.kind, msgspec.json.decode(head.metadata or b"{}"))
                 self.add_json(head.items or (), head.kind.removesuffix("List"))
                 return
             documents = _documents(text)
@@ -88,7 +88,7 @@ class Source:
                 self._add_document(document, "")
         except RecursionError:
             raise InputError(f"{self.name}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
-        except InputError as error:
+        except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{self.name}: {error}") from None
 
     def add_json(self, items: Iterable[Raw | bytes], implied_kind: str) -> None:
@@ -98,7 +98,7 @@ class Source:
                 self._documents += 1
                 self._keep(decoded)
             else:
-                self._add_document(json.loads(bytes(item)), implied_kind)
+                self._add_document(msgspec.json.decode(item), implied_kind)
 
     def _decode_directly(self, item: Raw | bytes, implied_kind: str) -> KubeObject | None:
         try:
@@ -239,5 +239,5 @@ def _documents(text: str) -> list[Any]:
 def _json_values(text: str) -> Iterator[Any]:
     decoder, position = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
-        value, position = decoder.raw_decode(text, space.end())
-        yield value
+        _, position = decoder.raw_decode(text, space.end())  # finds the end, and names the line of an error
+        yield msgspec.json.decode(text[space.end() : position])  # refuses NaN and half a surrogate pair

@@ -42,6 +42,7 @@ class Manager:
         self.by_name: dict[tuple[str, str, str], Controller[Any]] = {}
         """By namespace, kind and name."""
         self.dirty: dict[Controller[Any], None] = {}
+        self._restored: list[ReplicaSetController] = []
         self._context = Context(state, create, self.start)
         state.watchers.append(self._observe)
 
@@ -57,6 +58,10 @@ class Manager:
                 controller.parent.children.append(controller)
         self.state.put(workload)
         return controller
+
+    def finish_loading(self) -> None:
+        for replica_set in self._restored:
+            replica_set.replicas = len(replica_set.active)
 
     def update(self, controller: Controller[Any], workload: Workload) -> None:
         controller.update(workload)
@@ -111,6 +116,5 @@ class Manager:
             and pod.metadata.controller.kind == "ReplicaSet"
         ):
             return False
-        replica_set = deployment.add_replica_set(template_hash)
-        replica_set.replicas = deployment.scale if len(deployment.children) == 1 else 0
+        self._restored.append(deployment.add_replica_set(template_hash))
         return True

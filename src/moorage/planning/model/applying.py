@@ -8,11 +8,11 @@ from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node, NodeSpec, NodeStatus
 from moorage.objects.pod import Pod
 from moorage.objects.policy import PodDisruptionBudget
-from moorage.objects.quantity import nanos
 from moorage.objects.volumes import PersistentVolumeClaim
 from moorage.objects.workloads import APPLIED_REPLICAS, StatefulSet
 from moorage.planning.controllers.base import revision
 from moorage.planning.inventory import is_stored
+from moorage.planning.model.inference import asks_the_same
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -52,12 +52,7 @@ def _pod(old: Pod, new: Pod) -> Pod:
     """A running pod whose containers ask for the same goes on running. Any other is deleted and created anew."""
     if not (is_stored(old) and old.spec.node_name and new.spec.node_name in ("", old.spec.node_name)):
         return new
-    running = {container.name: container.resources for container in old.spec.containers}
-    if len(running) != len(new.spec.containers) or not all(
-        (held := running.get(container.name))
-        and all(nanos(held.requests.get(name, 0)) == nanos(q) for name, q in container.resources.requests.items())
-        for container in new.spec.containers
-    ):
+    if not asks_the_same(old.spec, new.spec):
         return new
     return replace(old, metadata=replace(old.metadata, labels=old.metadata.labels | new.metadata.labels))
 

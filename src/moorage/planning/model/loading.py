@@ -1,8 +1,6 @@
-"""From an inventory to a model: tells the cluster from what is applied over it, and stores both."""
+"""From an inventory to a model."""
 
 import re
-from collections import defaultdict
-from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,7 +8,7 @@ from moorage.engine.inputs import Availability
 from moorage.errors import InputError
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
-from moorage.objects.meta import KubeObject, Namespace, ObjectMeta
+from moorage.objects.meta import Namespace, ObjectMeta
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.policy import PodDisruptionBudget
@@ -28,10 +26,9 @@ from moorage.planning.controllers.manager import CONTROLLERS
 from moorage.planning.inventory import Inventory, is_stored
 from moorage.planning.model import nodes
 from moorage.planning.model.applying import applied_over
+from moorage.planning.model.contents import Contents
 from moorage.planning.model.inference import infer_classes
 from moorage.planning.model.model import Model
-
-T = TypeVar("T", bound=KubeObject)
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 KUBELET_MAX_PODS = 110
@@ -49,7 +46,7 @@ def load(
 
     `more_changes` says that the caller will change the cluster too, so that a lone file describes the cluster.
     """
-    contents = _Contents(inventory, more_changes)
+    contents = Contents(inventory, more_changes)
     priority_classes, runtime_classes = infer_classes(
         contents.of(PriorityClass), contents.of(RuntimeClass), contents.of(Pod)
     )
@@ -74,6 +71,7 @@ def load(
         for workload in contents.of(kind).values():
             _apply_workload(model, workload)
     _store_pods(model, contents)
+    model.controllers.finish_loading()
     model.budgets.start()
     for workload in contents.reapplied:
         _apply_workload(model, workload)
@@ -81,45 +79,7 @@ def load(
     return model
 
 
-class _Contents:
-    """The inventory with each object once. Workloads applied over earlier ones are kept apart, to roll out later."""
-
-    def __init__(self, inventory: Inventory, more_changes: bool) -> None:
-        self.by_kind: defaultdict[type, dict[str, Any]] = defaultdict(dict)
-        self.reapplied: list[Workload] = []
-        self.newly_tainted: set[str] = set()
-        self.original_pods: dict[str, Pod] = {}
-        self.original_nodes: set[str] = set()
-        for source in inventory.sources:
-            first_with_nodes = not self.by_kind[Node]
-            for new in source:
-                self._add(new)
-            if first_with_nodes and self.by_kind[Node]:
-                self.original_nodes = set(self.by_kind[Node])
-                if more_changes or source is not inventory.sources[-1]:
-                    self.original_pods = self.by_kind[Pod] | self.original_pods
-
-    def of(self, kind: type[T]) -> dict[str, T]:
-        return self.by_kind[kind]
-
-    def _add(self, new: KubeObject) -> None:
-        known, key = self.by_kind[type(new)], new.key
-        old = known.get(key)
-        if old is None:
-            known[key] = new
-            if isinstance(new, Pod) and (new.spec.node_name or new.status.phase or is_stored(new)):
-                self.original_pods[key] = new
-        elif isinstance(new, Workload):
-            self.reapplied.append(new)
-        else:
-            known[key] = merged = applied_over(old, new)
-            if isinstance(merged, Node) and any(
-                taint.effect == "NoExecute" and taint not in old.spec.taints for taint in merged.spec.taints
-            ):
-                self.newly_tainted.add(key)
-
-
-def _store_surroundings(model: Model, contents: _Contents) -> None:
+def _store_surroundings(model: Model, contents: Contents) -> None:
     """Everything but pods, workloads and claims."""
     namespaces = contents.of(Namespace)
     used = {found.metadata.namespace for kind in (Pod, *CONTROLLERS) for found in contents.of(kind).values()}
@@ -153,7 +113,7 @@ def _store_surroundings(model: Model, contents: _Contents) -> None:
                 model.state.put(found)
 
 
-def _store_pods(model: Model, contents: _Contents) -> None:
+def _store_pods(model: Model, contents: Contents) -> None:
     state, to_create = model.state, []
     model.original = contents.original_pods
     for key, pod in contents.of(Pod).items():

@@ -1,0 +1,116 @@
+import pytest
+
+from moorage import api
+from moorage.files.snapshot import write_atomically
+from tests.offline.builders import HOSTNAME, manifest, node, pod, running, stored, workload
+
+CLUSTER = [node("a1"), node("b1", zone="b"), *running(workload("Deployment", "web"), "a1"), stored(pod("big", cpu="9"))]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ([], 0),
+        (["--scale", "Deployment/web=8"], 0),
+        (["--scale", "Deployment/web=9"], 1),
+        (["--lose", "a1,b1"], 1),
+        (["--lose-each", "node"], 0),
+    ],
+)
+def test_check_ignores_pods_that_were_already_pending(moorage, write, flags, status):
+    assert moorage("simulate", "-f", *write(CLUSTER), "--check", "-o", "json", *flags)[0] == status
+
+
+def test_a_hand_written_pod_is_the_change_unless_something_else_is(simulate):
+    cluster = [node("a1"), pod("big", cpu="9")]
+    assert not simulate(cluster).ok
+    assert simulate(cluster, [pod("small")]).ok
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--scale", "Deployment/wbe=1"], "did you mean 'default/Deployment/web'?"),
+        (["--scale", "web=1"], "write it like default/Deployment/web"),
+        (["--scale", "Deployment/web=-1"], "expected NAME=COUNT"),
+        (["--scale", "Deployment/web=2000000000"], "outside the limit"),
+        (["--add-nodes", "a1=1000000"], "outside the limit"),
+        (["--drain", "a11"], "did you mean 'a1'?"),
+        (["--drain", "\x1b[2J"], r"\x1b[2J"),
+        (["--lose", "zone=a"], "no node matches"),
+        (["--remove", "a=b=c"], "neither a node nor a label selector"),
+        (["--lose-each", "rack"], "no node has the label"),
+        (["-f", "missing.yaml"], "missing.yaml: No such file"),
+    ],
+)
+def test_bad_flags(moorage, write, flags, message):
+    status, output, errors = moorage("simulate", "-f", *write(CLUSTER), *flags)
+    assert (status, output) == (2, "")
+    assert message in errors
+    assert "\x1b" not in errors
+
+
+def test_too_many_replicas_in_a_file(moorage, write):
+    status, _, errors = moorage("simulate", "-f", *write([node("a1"), workload("Deployment", "web", replicas=10**9)]))
+    assert (status, "spec.replicas" in errors) == (2, True)
+
+
+def test_a_misspelt_keyword_is_an_error(write):
+    with pytest.raises(TypeError, match="drian"):
+        api.simulate(write(CLUSTER), drian="a1")
+
+
+@pytest.mark.parametrize(
+    ("objects", "owner", "fits", "limit"),
+    [
+        ([], "Deployment/web", 7, "Insufficient cpu"),
+        ([], "Pod/big", 0, "Insufficient cpu"),
+        ([workload("Job", "work", {"cpu": "2"})], "Job/work", 2, "Insufficient cpu"),
+        ([workload("StatefulSet", "db", {"cpu": "2"})], "sts/db", 2, "Insufficient cpu"),
+        ([manifest("ResourceQuota", "team", spec={"hard": {"pods": 5}})], "Deployment/web", 3, "exceeded quota"),
+    ],
+)
+def test_more_replicas(write, objects, owner, fits, limit):
+    result = api.capacity(write(CLUSTER + objects), of=owner)
+    assert (result.fits, limit in result.limited_by) == (fits, True)
+
+
+SPREAD = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "minDomains": 7}
+
+
+@pytest.mark.parametrize(
+    ("release", "needed"),
+    [
+        (workload("Deployment", "api"), 0),
+        (workload("Deployment", "api", replicas=50), 11),
+        (workload("StatefulSet", "api", {"cpu": "4"}, replicas=6), 5),
+        (
+            workload(
+                "Deployment",
+                "api",
+                {"topologySpreadConstraints": [SPREAD | {"labelSelector": {"matchLabels": {"app": "api"}}}]},
+                replicas=7,
+            ),
+            5,
+        ),
+        (workload("Deployment", "api", {"cpu": "5"}), None),
+    ],
+)
+def test_nodes_needed_is_the_least_that_add_nodes_accepts(write, release, needed):
+    files = write(CLUSTER, [release])
+    assert api.capacity(files, nodes_like="a1").nodes_needed == needed
+    assert api.simulate(files, add_nodes={"a1": 20 if needed is None else needed}).ok == (needed is not None)
+    if needed:
+        assert not api.simulate(files, add_nodes={"a1": needed - 1}).ok
+
+
+def test_a_failed_write_keeps_the_old_snapshot(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "cluster.json"
+    write_atomically(path, b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(api.InputError, match="No space left"):
+        write_atomically(path, b"new")
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
