@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
-from typing import Literal, TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack, cast
 
 from moorage.errors import InputError
 from moorage.files import read_configuration
@@ -95,7 +95,7 @@ def load(files: Files = None, **options: Unpack[Reading]) -> Model:
     """The cluster as it stands, with the pods that applied workloads would create, and nothing scheduled yet."""
     _check_keywords(options, Reading)
     with _rare_collection():
-        model = _models(files, {**options}, Changes())()
+        model = _models(files, cast(Changing, options), Changes())()
         model.controllers.reconcile()
         model.budgets.refresh()
         model.state.release()

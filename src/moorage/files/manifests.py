@@ -58,7 +58,7 @@ def _decoder(kind: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
 
 def read_files(paths: Iterable[str | PathLike[str]], inventory: Inventory) -> None:
     """Adds one source for each file. Raises InputError, naming the file."""
-    named = list(map(fspath, paths))
+    named = [fspath(path) for path in paths]
     for path in expand(named):
         text = read_text(path)
         Source(inventory, display_name(path), found_in_folder=path not in named).read(text)

@@ -20,7 +20,13 @@ from moorage.objects.workloads import (
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _PROBE = {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3}
-_CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
+_CONTAINER = {
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "stdin": False,
+    "stdinOnce": False,
+    "tty": False,
+}
 _MODE = {"defaultMode": 0o644}
 _DEFAULTS: dict[str, dict[str, Any]] = {  # by the name of the enclosing field
     "spec": {
@@ -31,7 +37,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {  # by the name of the enclosing field
         "volumeMode": "Filesystem",
         **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), False),
     },
-    "containers": _CONTAINER | dict.fromkeys(("stdin", "stdinOnce", "tty"), False),
+    "containers": _CONTAINER,
     "initContainers": _CONTAINER,
     "ports": {"protocol": "TCP", "hostPort": 0},
     **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe"), _PROBE | {"initialDelaySeconds": 0}),

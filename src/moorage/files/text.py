@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 2 << 30
 
 def expand(paths: Iterable[str | PathLike[str]]) -> Iterator[str]:
     """A folder stands for the manifests in and below it, in name order. Hidden files and folders are left out."""
-    for given in map(fspath, paths):
+    for given in [fspath(path) for path in paths]:
         if not given:
             raise InputError("a file name is empty")
         folder = Path(given)
