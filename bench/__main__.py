@@ -1,0 +1,75 @@
+"""`make bench`: measures, prints Markdown tables, and leaves the raw figures and a chart in bench/results."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from bench import live, offline, report, scaling
+from bench.workloads import WORKLOADS
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def races(names: list[str], size: int, rounds: int) -> dict[str, list[report.Round]]:
+    results: dict[str, list[report.Round]] = {name: [] for name in names}
+    for number in range(rounds):
+        for name in names:
+            workload = WORKLOADS[name](size)
+            # The ceiling evicts nobody, so it is no limit for preemption.
+            contenders = [c for c in live.CONTENDERS if (c, name) != ("ceiling", "preemption")]
+            measured = {c: live.race(workload, c) for c in contenders[:: -1 if number % 2 else 1]}
+            results[name].append(measured | {"simulate": {"pods_per_s": offline.simulate_rate(workload)}})
+            print(f"round {number + 1}, {name}: {results[name][-1]}", file=sys.stderr)
+            (RESULTS / "live.json").write_text(json.dumps(results, indent=1))
+    return results
+
+
+def scaling_table(size: int, rounds: int) -> Iterator[str]:
+    def pairs(case: tuple[str, int], base: tuple[str, int]) -> list[tuple[scaling.Figures, scaling.Figures]]:
+        return [(scaling.measure(*case), scaling.measure(*base)) for _ in range(rounds)]
+
+    def row(title: str, measured: list[tuple[scaling.Figures, scaling.Figures]], name: str) -> str:
+        return f"| {title} | {median(case[name] / base[name] for case, base in measured):.2f}x |"
+
+    mixed = ("mixed", size)
+    yield "| measure | ratio |\n| --- | ---: |"
+    larger = pairs(("mixed", 10 * size), mixed)
+    yield row("ten times the nodes and pods: CPU per pod", larger, "us_per_pod")
+    yield row("ten times the nodes and pods: memory", larger, "mib")
+    crowded = f"{30 * size:,} running pods with {size:,} selectors: CPU per decision, to `mixed`"
+    yield row(crowded, pairs(("crowded", size), mixed), "us_per_pod")
+    parked = f"{2 * size:,} parked pods while nodes report status: CPU per fresh pod, to none parked"
+    yield row(parked, pairs(("parked", size), ("none-parked", size)), "us_per_pod")
+    churn = scaling.measure("churn", size)
+    churned = f"{200 * size:,} pods created and deleted: memory at the end, to after the first tenth"
+    yield f"| {churned} | {churn['mib_at_the_end'] / churn['mib_at_a_tenth']:.2f}x |"
+    yield row(
+        f"a gang of {size // 5:,}: CPU, to as many single pods", pairs(("gang", size), ("singles", size)), "us_per_pod"
+    )
+    plan = "a make-room plan: CPU, to simulating its cluster from empty"
+    yield row(plan, pairs(("make-room", size), ("from-empty", size)), "seconds")
+    yield f'| `moorage explain` on 12 nodes: time, to `python -c "import numpy"` | {offline.explain_over_numpy():.2f}x |'
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench", description=__doc__)
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["live", "scaling"])
+    parser.add_argument("--workload", action="append", choices=list(WORKLOADS), help="repeatable; default: all")
+    options = parser.parse_args()
+    RESULTS.mkdir(exist_ok=True)
+    if options.only != "scaling":
+        results = races(options.workload or list(WORKLOADS), options.nodes, options.rounds)
+        (RESULTS / "throughput.svg").write_text(report.chart(results))
+        print(*report.live_table(results), "", sep="\n")
+    if options.only != "live":
+        for line in scaling_table(options.nodes, options.rounds):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

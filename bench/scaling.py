@@ -1,0 +1,113 @@
+"""How the engine's cost grows. Each case runs in a process of its own: `python -m bench.scaling CASE SIZE`."""
+
+import gc
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from bench import workloads
+from harness.client import Json
+from moorage.framework.config import default_configuration
+from moorage.objects.kinds import KINDS
+from moorage.objects.meta import KubeObject
+from moorage.planning.assemble import build_engine
+from moorage.planning.offline import OfflineDriver
+
+Figures = dict[str, float]
+
+
+def measure(case: str, size: int) -> Figures:
+    argv = [sys.executable, "-m", "bench.scaling", case, str(size)]
+    return json.loads(subprocess.run(argv, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def decode(document: Json) -> KubeObject:
+    return msgspec.convert(document, KINDS[document["kind"]])
+
+
+def loaded(documents: Iterable[Json]) -> OfflineDriver:
+    driver = OfflineDriver(build_engine(default_configuration()))
+    for document in documents:
+        driver.apply(decode(document))
+    driver.settle()
+    gc.collect()
+    gc.freeze()  # as both the live and the offline commands do
+    return driver
+
+
+def resident_mib() -> float:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def cpu_to_schedule(driver: OfflineDriver, objects: list[KubeObject]) -> float:
+    started = time.process_time()
+    for item in objects:
+        driver.apply(item)
+    driver.settle()
+    seconds = time.process_time() - started
+    if left := len(driver.engine.queue.entries):
+        raise SystemExit(f"{left} pods stayed pending")
+    return seconds
+
+
+def schedule(workload: workloads.Workload) -> Figures:
+    before = resident_mib()
+    driver = loaded(workload.existing)
+    seconds = cpu_to_schedule(driver, [decode(pod) for pod in workload.pending])
+    return {"us_per_pod": seconds * 1e6 / len(workload.pending), "mib": resident_mib() - before}
+
+
+def parked(size: int, waiting: int) -> Figures:
+    """Fresh pods arrive one by one, and a node reports its status before each."""
+    nodes = workloads.nodes(size)
+    stuck = [workloads.pod(f"stuck-{i}", cpu=f"{5000 + i}m") for i in range(waiting)]
+    driver = loaded(nodes + stuck)
+    for node in nodes:
+        node["metadata"]["resourceVersion"] = "2"
+        node["status"]["conditions"].append({"type": "MemoryPressure", "status": "False"})
+        node["status"]["images"] = [{"names": ["other:1"], "sizeBytes": 1 << 20}]
+    arrivals = [(decode(node), decode(workloads.pod(f"new-{i}"))) for i, node in enumerate(nodes)]
+    started = time.process_time()
+    for node, pod in arrivals:
+        driver.apply(node)
+        driver.apply(pod)
+        driver.settle()
+    seconds = time.process_time() - started
+    if len(driver.engine.queue.entries) != waiting:
+        raise SystemExit("some fresh pods stayed pending")
+    return {"us_per_pod": seconds * 1e6 / size}
+
+
+def churn(size: int) -> Figures:
+    """Jobs of ten pods, each with its own labels and selector, come and go: 200 pods per node in all."""
+    driver, figures, total = loaded(workloads.nodes(size)), {}, 200 * size
+    running: list[list[KubeObject]] = []
+    for job in range(total // 10):
+        own = {"job": f"j{job}"}
+        first = decode(workloads.pod("", own, f"{100 + job % 400}m", **workloads.preferred("podAntiAffinity", own)))
+        running.append([replace(first, metadata=replace(first.metadata, name=f"j{job}-{i}")) for i in range(10)])
+        cpu_to_schedule(driver, running[-1])
+        for pod in running.pop(0) if len(running) > 100 else ():
+            driver.delete(pod)
+        if job == total // 100:
+            figures["mib_at_a_tenth"] = resident_mib()
+    return figures | {"mib_at_the_end": resident_mib()}
+
+
+CASES = {
+    "mixed": lambda size: schedule(workloads.mixed(size)),
+    "crowded": lambda size: schedule(workloads.mixed(size, apps=size, running=30 * size, always_select=True)),
+    "none-parked": lambda size: parked(size, 0),
+    "parked": lambda size: parked(size, 2 * size),
+    "churn": churn,
+}
+
+if __name__ == "__main__":
+    print(json.dumps(CASES[sys.argv[1]](int(sys.argv[2]))))
