@@ -9,6 +9,7 @@ from typing import Literal, TypedDict, Unpack, cast
 from moorage.errors import InputError
 from moorage.files import read_configuration
 from moorage.files.manifests import Source, read_files
+from moorage.files.text import display_name
 from moorage.framework.config import default_configuration
 from moorage.objects.kinds import KINDS
 from moorage.objects.pod import DEFAULT_SCHEDULER
@@ -144,7 +145,8 @@ def _read(files: Files, options: Reading) -> Inventory:
         inventory.warnings.append("only the files are read; add --live to apply them over the cluster")
     read_files(paths, inventory)
     if paths and not any(inventory.sources) and not inventory.listed:
-        raise InputError("; ".join(["the input has no objects that scheduling reads", *inventory.warnings[:3]]))
+        names = ", ".join(map(display_name, paths))
+        raise InputError("; ".join([f"{names}: no objects that scheduling reads", *inventory.warnings[:3]]))
     return inventory
 
 

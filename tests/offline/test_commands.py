@@ -114,3 +114,22 @@ def test_a_failed_write_keeps_the_old_snapshot(tmp_path, monkeypatch):
     with pytest.raises(api.InputError, match="No space left"):
         write_atomically(path, b"new")
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
+
+
+def test_messages_describe_the_end_state(simulate):
+    memory = {"resources": {"requests": {"cpu": "2", "memory": "99Gi"}}}
+    (pending,) = simulate([node("a1"), pod("first", container=memory), pod("second", cpu="3")]).pending
+    assert "1 Insufficient cpu, 1 Insufficient memory" in pending.message
+
+
+def test_progress_counts_placed_and_refused_pods(simulate):
+    reports = []
+    simulate([node("a1"), workload("ReplicaSet", "web", replicas=200)], progress=lambda *report: reports.append(report))
+    assert reports == [("Scheduling", 132, 200)]
+
+
+def test_an_empty_manifest_does_not_pass_a_strict_gate(moorage, write, tmp_path):
+    (tmp_path / "rendered.yaml").touch()
+    arguments = ("simulate", "-f", *write(CLUSTER), "-f", tmp_path / "rendered.yaml")
+    assert "rendered.yaml is empty" in moorage(*arguments)[2]
+    assert moorage(*arguments, "--strict")[0] == 2

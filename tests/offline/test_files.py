@@ -126,6 +126,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("apiVersion: v1\nitems:\n- kind: Pod\n", "is the file cut short?"),
         (as_list(DOCUMENT)[:-30], "not valid JSON"),
         ("NAME READY\nweb 1/1\n", "not a Kubernetes object"),
+        (POD.replace("Pod", "\uff30od"), "has letters that are not ASCII"),
         ("a: &a [*a]", "follows no complete anchor"),
         (BOMB, "aliases expand past the limit"),
         ("spec: " + "[" * 200 + "]" * 200, "spec: nesting is deeper than the limit"),

@@ -1,5 +1,6 @@
 """Results go to standard output; warnings, errors and progress to standard error."""
 
+import io
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ def show(result: Any, output: str) -> None:
 
     for warning in result.warnings:
         say("warning", warning)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a table is for the terminal; the other formats are always UTF-8
+        sys.stdout.reconfigure(encoding=None if output == "table" else "utf-8", errors="backslashreplace")
     write(result, str(output), sys.stdout)
 
 

@@ -82,8 +82,8 @@ class Source:
                 self.add_json(head.items or (), head.kind.removesuffix("List"))
                 return
             documents = _documents(text)
-            if not documents:
-                self._warn("holds no objects")
+            if not documents and not self.found_in_folder:
+                self.inventory.empty_files.append(self.name)
             for document in documents:
                 self._add_document(document, "")
         except RecursionError:
@@ -161,6 +161,8 @@ class Source:
             if version not in ("", kind.api.version):
                 self._warn(f"{name} has apiVersion {version}, and is read as {kind.api.version}")
             return kind
+        if not name.isascii():
+            raise InputError(f"object {self._documents}: the kind {name!r:.80} has letters that are not ASCII")
         if name in _NOT_MODELLED:
             self._warn(f"{name} objects are ignored: autoscalers, webhooks and admission policies are not modelled")
         elif "." not in group and (meant := _meant_kind(name)):

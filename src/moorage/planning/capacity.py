@@ -94,7 +94,8 @@ def _obstacle(model: Model, grown: Controller[Any]) -> str:
         if controller.refusal:
             return str(controller.refusal)
         if waiting := [key for key in controller.unready if not model.pods[key].spec.node_name]:
-            return model.why_pending(model.pods[max(waiting, key=list(controller.active).index)])
+            model.refresh_messages()
+            return model.why_pending(model.pods[min(waiting)])
     if sum(len(controller.active) for controller in family) < (grown.scale or 0):
         return f"{grown.owner} is paused, or waits for one of its pods to become ready or to terminate"
     return ""

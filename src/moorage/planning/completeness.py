@@ -36,7 +36,7 @@ _LEAVE_NO_TRACE = ("PodDisruptionBudget", "LimitRange", "ResourceQuota")
 
 
 def find_gaps(inventory: Inventory, *, evicting: bool = False) -> list[str]:
-    """Warnings, the last of which says how to dump everything; or none."""
+    """Warnings. After those about missing kinds comes one that says how to dump everything."""
     by_kind: defaultdict[str, list[Any]] = defaultdict(list)
     for source in inventory.sources:
         for found in source:
@@ -67,7 +67,7 @@ def find_gaps(inventory: Inventory, *, evicting: bool = False) -> list[str]:
     ]
     if gaps and not forbidden:
         gaps.append(f"to dump everything, run `moorage snapshot > cluster.json` or `{dump_command()} > cluster.json`")
-    return gaps
+    return [f"{name} is empty" for name in inventory.empty_files] + gaps
 
 
 def dump_command() -> str:

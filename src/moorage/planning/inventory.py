@@ -15,6 +15,8 @@ class Inventory:
     """Kinds that the API server refused to list, and why."""
     absent: set[type[KubeObject]] = field(default_factory=set)
     """Kinds for which the API server has no API."""
+    empty_files: list[str] = field(default_factory=list)
+    """Which is what a failed `helm template` leaves."""
     namespace: str = "default"
     """Of objects and names that give none."""
     warnings: list[str] = field(default_factory=list)

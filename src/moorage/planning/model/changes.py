@@ -69,6 +69,7 @@ def carry_out(model: Model, changes: Changes) -> Effects:
         model.controllers.wake(controller)
     model.settle()
     blocked = drain(model, drained, delete_emptydir_data=changes.delete_emptydir_data, force=changes.force)
+    model.refresh_messages()
 
     groups: dict[NodeChange, set[str]] = {
         "added": model.added_nodes,

@@ -123,6 +123,13 @@ class Model:
             if not self.controllers.dirty:
                 return
 
+    def refresh_messages(self) -> None:
+        """Tries again the pods that were refused before others moved, so that their messages describe the end."""
+        queue, moves = self.engine.queue, self.driver.moves
+        stale = (queue.entries.get(key) for key, then in self.driver.refused_after.items() if then < moves)
+        queue.activate([entry for entry in stale if entry])
+        self.settle()
+
     # Questions
 
     def rejected(self) -> list[Rejected]:
@@ -204,13 +211,29 @@ class _Driver(OfflineDriver):
     def __init__(self, engine: Engine, model: Model) -> None:
         super().__init__(engine)
         self._model = model
+        self.refused_after: dict[str, int] = {}
+        """By pod, the `moves` so far when it was last given a message."""
+
+    @property
+    def moves(self) -> int:
+        return len(self._model.placed) + len(self._model.state.deleted)
+
+    def on_unscheduled(self, pod: Pod, message: str) -> None:
+        self.refused_after[pod.key] = self.moves
+        self._report_progress(len(self.refused_after))
 
     def on_bound(self, pod: Pod, node: str) -> None:
         model, key = self._model, pod.key
         model.state.note_pod(key, pod)
         model.placed.append(Placed(key, model.owner(pod), node))
-        if model.progress and not len(model.placed) % 256:
-            model.progress("Scheduling", len(model.placed), len(model.placed) + model.state.pending)
+        self.refused_after.pop(key, None)
+        self._report_progress(len(model.placed))
+
+    def _report_progress(self, tick: int) -> None:
+        model = self._model
+        if model.progress and not tick % 128:
+            placed = len(model.placed)
+            model.progress("Scheduling", placed + len(self.refused_after), placed + model.state.pending)
 
     def on_preempted(self, victim: Pod, preemptor: Pod) -> None:
         model = self._model
