@@ -1,8 +1,13 @@
 import pytest
 
 from moorage import api
-from moorage.files.snapshot import write_atomically
-from tests.offline.builders import HOSTNAME, manifest, node, pod, running, stored, workload
+from moorage.errors import InputError
+from moorage.files.manifests import read_files
+from moorage.files.snapshot import as_json, as_yaml, write_atomically
+from moorage.objects.admission import RuntimeClass
+from moorage.objects.policy import PodDisruptionBudget
+from moorage.planning.inventory import Inventory
+from tests.offline.builders import HOSTNAME, SAMPLES, manifest, node, pod, running, stored, workload
 
 CLUSTER = [node("a1"), node("b1", zone="b"), *running(workload("Deployment", "web"), "a1"), stored(pod("big", cpu="9"))]
 
@@ -111,7 +116,7 @@ def test_a_failed_write_keeps_the_old_snapshot(tmp_path, monkeypatch):
     path = tmp_path / "cluster.json"
     write_atomically(path, b"old")
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(api.InputError, match="No space left"):
+    with pytest.raises(InputError, match="No space left"):
         write_atomically(path, b"new")
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
 
@@ -133,3 +138,26 @@ def test_an_empty_manifest_does_not_pass_a_strict_gate(moorage, write, tmp_path)
     arguments = ("simulate", "-f", *write(CLUSTER), "-f", tmp_path / "rendered.yaml")
     assert "rendered.yaml is empty" in moorage(*arguments)[2]
     assert moorage(*arguments, "--strict")[0] == 2
+
+
+@pytest.mark.parametrize("encode", [as_json, as_yaml])
+def test_a_snapshot_of_the_samples_gives_the_same_answers(tmp_path, encode):
+    inventory = Inventory()
+    read_files([SAMPLES / "cluster.json"], inventory)
+    (tmp_path / "snapshot").write_bytes(encode(inventory))
+    assert b"last-applied" not in (tmp_path / "snapshot").read_bytes()
+    release = [SAMPLES / "manifests" / name for name in ("base-4-core.yaml", "fixes.yaml", "release-loyalty.yaml")]
+    ours, theirs = (
+        api.simulate([dump, *release], drain="gen-a2") for dump in (tmp_path / "snapshot", SAMPLES / "cluster.json")
+    )
+    assert ours == theirs
+
+
+def test_a_snapshot_remembers_what_it_could_not_read(tmp_path, write):
+    inventory = Inventory(unreadable={PodDisruptionBudget: "forbidden"}, absent={RuntimeClass})
+    read_files(write(CLUSTER), inventory)
+    (tmp_path / "snapshot").write_bytes(as_json(inventory))
+    read_files([tmp_path / "snapshot"], restored := Inventory())
+    assert (set(restored.unreadable), restored.absent) == ({PodDisruptionBudget}, {RuntimeClass})
+    with pytest.raises(InputError, match="may not list poddisruptionbudgets"):
+        api.simulate(tmp_path / "snapshot", strict=True)

@@ -22,8 +22,10 @@ from moorage.objects.pod import Pod
 from moorage.objects.workloads import Workload
 from moorage.planning.inventory import Inventory, is_stored
 
+# Annotations on a snapshot's List. They tell a kind of which there were none from one that could not be read.
 LISTED_KINDS = "moorage.io/listed-kinds"
-"""An annotation on a snapshot's List: the kinds that were read, including those of which there were none."""
+ABSENT_KINDS = "moorage.io/absent-kinds"
+FORBIDDEN_KINDS = "moorage.io/forbidden-kinds"
 
 _NOT_MODELLED = {
     "HorizontalPodAutoscaler",
@@ -182,8 +184,16 @@ class Source:
 
     def _note_list(self, name: str, metadata: Any) -> None:
         annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
-        listed = str(annotations.get(LISTED_KINDS, "")) if isinstance(annotations, dict) else ""
-        self.inventory.listed |= {KINDS[k] for k in (name.removesuffix("List"), *listed.split(",")) if k in KINDS}
+
+        def kinds(annotation: str) -> list[type[KubeObject]]:
+            names = str(annotations.get(annotation, "")) if isinstance(annotations, dict) else ""
+            return [KINDS[kind] for kind in names.split(",") if kind in KINDS]
+
+        if kind := KINDS.get(name.removesuffix("List")):
+            self.inventory.listed.add(kind)
+        self.inventory.listed.update(kinds(LISTED_KINDS))
+        self.inventory.absent.update(kinds(ABSENT_KINDS))
+        self.inventory.unreadable |= dict.fromkeys(kinds(FORBIDDEN_KINDS), "forbidden when the snapshot was taken")
 
     def _warn(self, problem: str) -> bool:
         """False once there are too many to read."""

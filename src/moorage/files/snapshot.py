@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from moorage.errors import InputError
-from moorage.files.manifests import LISTED_KINDS
+from moorage.files.manifests import ABSENT_KINDS, FORBIDDEN_KINDS, LISTED_KINDS
 from moorage.files.yaml import dump_document
 from moorage.planning.inventory import Inventory
 
@@ -29,8 +29,13 @@ def as_yaml(inventory: Inventory) -> bytes:
 
 
 def _head(inventory: Inventory) -> dict[str, Any]:
-    listed = ",".join(sorted(kind.__name__ for kind in inventory.listed))
-    return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": {LISTED_KINDS: listed}}}
+    groups = {
+        LISTED_KINDS: inventory.listed,
+        ABSENT_KINDS: inventory.absent,
+        FORBIDDEN_KINDS: set(inventory.unreadable),
+    }
+    annotations = {key: ",".join(sorted(kind.__name__ for kind in kinds)) for key, kinds in groups.items() if kinds}
+    return {"apiVersion": "v1", "kind": "List", "metadata": {"annotations": annotations}}
 
 
 def _items(inventory: Inventory) -> Iterator[dict[str, Any]]:

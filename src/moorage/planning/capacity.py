@@ -131,8 +131,8 @@ def nodes_needed(
     for pod in model.daemon_pods(copy_of(node, f"{node.name}-new")):
         overhead.update(pod_requests(pod) | {PODS: 1})
     unaided = summarise(model, carry_out(model, changes), before=None)
-    # With a change, the question is about its pods; without one, about all that are pending.
-    everyone = not (changes or model.touched or any(not pod.already_pending for pod in unaided.pending))
+    # The question is about the pods that the change brings or moves; if there are none, about all that are pending.
+    everyone = not (model.touched or any(not pod.already_pending for pod in unaided.pending))
     attempts = {0: _assess(model, everyone, set())}
 
     def attempt(count: int) -> _Attempt:

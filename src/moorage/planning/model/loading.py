@@ -59,9 +59,11 @@ def load(
     )
     engine = build_engine(configuration, seed=seed, preemption=preemption)
     for kind, problem in inventory.unreadable.items():
-        engine.handle(Availability(kind, problem))
+        if not contents.of(kind):  # else a file supplies it
+            engine.handle(Availability(kind, problem))
     for kind in inventory.absent:
-        engine.handle(Availability(kind, "the cluster has no such API", absent=True))
+        if not contents.of(kind):
+            engine.handle(Availability(kind, "the cluster has no such API", absent=True))
     model = Model(engine, Admission(policies), inventory.namespace)
     model.warnings += [*inventory.warnings, *engine.warnings]
 
