@@ -51,7 +51,8 @@ def scaling_table(size: int, rounds: int) -> Iterator[str]:
     )
     plan = "a make-room plan: CPU, to simulating its cluster from empty"
     yield row(plan, pairs(("make-room", size), ("from-empty", size)), "seconds")
-    yield f'| `moorage explain` on 12 nodes: time, to `python -c "import numpy"` | {offline.explain_over_numpy():.2f}x |'
+    start_up = offline.explain_over_numpy()
+    yield f'| `moorage explain` on 12 nodes: time, to `python -c "import numpy"` | {start_up:.2f}x |'
 
 
 def main() -> None:

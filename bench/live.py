@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,8 @@ def race(workload: Workload, contender: str) -> dict[str, float]:
         version = api.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
         started, bound = time.monotonic(), set()
         process = CONTENDERS[contender](plane)
+        # A contender that dies takes the API server with it, which ends the watch below.
+        threading.Thread(target=lambda: (process.wait(), plane.apiserver.kill()), daemon=True).start()
         # Lines are matched, not parsed: this process shares its cores with what it measures.
         for line in api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=600):
             if match := _BOUND.match(line):

@@ -20,7 +20,10 @@ def ratio(rounds: list[Round], contender: str, other: str, name: str) -> float:
 
 def live_table(results: dict[str, list[Round]]) -> Iterator[str]:
     kube = "kube-scheduler"
-    yield "| workload | pods/s | vs kube-scheduler | of the ceiling | CPU ms/pod | peak MiB | `simulate` pods/s | vs kube-scheduler live |"
+    yield (
+        "| workload | pods/s | vs kube-scheduler | of the ceiling | CPU ms/pod | peak MiB "
+        "| `simulate` pods/s | vs kube-scheduler live |"
+    )
     yield "| --- |" + " ---: |" * 7
     cpu_ratios, offline_ratios = [], []
     for name, rounds in results.items():
