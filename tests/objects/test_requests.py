@@ -49,3 +49,17 @@ def test_only_an_absent_request_is_scored_as_a_little():
 def test_overhead_raises_only_the_limits_that_are_set():
     limited = pod(containers=[{"resources": {"limits": {"cpu": "1"}}}], overhead={"cpu": "1", "memory": "1Mi"})
     assert pod_limits(limited) == {"cpu": 2000}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"containers": [container(2**64)]},
+        {"containers": [{"ports": [{"hostPort": 2**64}]}]},
+        {"tolerations": [{"tolerationSeconds": 2**64}]},
+        {"topologySpreadConstraints": [{"maxSkew": 2**64, "topologyKey": "a", "whenUnsatisfiable": "DoNotSchedule"}]},
+    ],
+)
+def test_an_integer_too_large_for_the_api_is_refused(spec):
+    with pytest.raises(msgspec.ValidationError, match=r"Expected `int` <=? "):
+        pod(**spec)

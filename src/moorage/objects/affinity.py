@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from moorage.objects.meta import Struct
+from moorage.objects.meta import Int32, Struct
 from moorage.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -12,7 +12,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class PreferredSchedulingTerm(Struct, frozen=True, cache_hash=True):
-    weight: int
+    weight: Int32
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
@@ -31,7 +31,7 @@ class PodAffinityTerm(Struct, frozen=True):
 
 
 class WeightedPodAffinityTerm(Struct, frozen=True):
-    weight: int
+    weight: Int32
     pod_affinity_term: PodAffinityTerm
 
 
@@ -49,11 +49,11 @@ class Affinity(Struct, frozen=True):
 
 
 class TopologySpreadConstraint(Struct, frozen=True):
-    max_skew: int
+    max_skew: Int32
     topology_key: str
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
     label_selector: LabelSelector | None = None
-    min_domains: int = 1
+    min_domains: Int32 = 1
     node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
     match_label_keys: tuple[str, ...] = ()

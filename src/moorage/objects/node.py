@@ -1,6 +1,6 @@
 """Node."""
 
-from moorage.objects.meta import Api, KubeObject, Struct
+from moorage.objects.meta import Api, Int64, KubeObject, Struct
 from moorage.objects.quantity import ResourceList, check_quantities
 from moorage.objects.taints import Taint
 
@@ -20,7 +20,7 @@ class NodeCondition(Struct, frozen=True):
 
 class ContainerImage(Struct, frozen=True):
     names: tuple[str, ...] | None = None
-    size_bytes: int = 0
+    size_bytes: Int64 = 0
 
 
 class NodeStatus(Struct, frozen=True):

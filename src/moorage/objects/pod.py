@@ -1,19 +1,18 @@
 """Pod."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, field
+from msgspec import field
 
 from moorage.objects.affinity import Affinity, TopologySpreadConstraint
-from moorage.objects.meta import Api, Condition, KubeObject, Struct
+from moorage.objects.meta import Api, Condition, Int32, KubeObject, Struct
 from moorage.objects.quantity import ResourceList, check_quantities
 from moorage.objects.taints import Toleration
 from moorage.objects.volumes import Volume
 
 DEFAULT_SCHEDULER = "default-scheduler"
 
-Int32 = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 
 
 class ResourceRequirements(Struct, frozen=True):
@@ -26,8 +25,8 @@ class ResourceRequirements(Struct, frozen=True):
 
 
 class ContainerPort(Struct, frozen=True):
-    container_port: int = 0
-    host_port: int = 0
+    container_port: Int32 = 0
+    host_port: Int32 = 0
     host_ip: str = field(default="", name="hostIP")
     protocol: str = "TCP"
 

@@ -1,6 +1,6 @@
 """PodDisruptionBudget."""
 
-from moorage.objects.meta import Api, KubeObject, Struct
+from moorage.objects.meta import Api, Int32, KubeObject, Struct
 from moorage.objects.selectors import LabelSelector
 
 
@@ -12,10 +12,10 @@ class PodDisruptionBudgetSpec(Struct, frozen=True):
 
 
 class PodDisruptionBudgetStatus(Struct, frozen=True):
-    disruptions_allowed: int = 0
-    current_healthy: int = 0
-    desired_healthy: int = 0
-    expected_pods: int = 0
+    disruptions_allowed: Int32 = 0
+    current_healthy: Int32 = 0
+    desired_healthy: Int32 = 0
+    expected_pods: Int32 = 0
     disrupted_pods: dict[str, str] = {}
 
 

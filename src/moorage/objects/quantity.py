@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-Quantity = str | int | float
+from moorage.objects.meta import Int64
+
+Quantity = str | Int64 | float
 ResourceList = dict[str, Quantity]
 
 CPU, MEMORY, EPHEMERAL_STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"

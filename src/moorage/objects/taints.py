@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from moorage.objects.meta import Struct
+from moorage.objects.meta import Int64, Struct
 
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
@@ -25,7 +25,7 @@ class Toleration(Struct, frozen=True, cache_hash=True):
     operator: str = ""
     value: str = ""
     effect: Effect | Literal[""] = ""
-    toleration_seconds: int | None = None
+    toleration_seconds: Int64 | None = None
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
