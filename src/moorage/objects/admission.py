@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from moorage.objects.meta import Api, KubeObject, Struct
-from moorage.objects.pod import Int32
+from moorage.objects.meta import Api, Int32, KubeObject, Struct
 from moorage.objects.quantity import ResourceList, check_quantities
 from moorage.objects.selectors import Operator
 from moorage.objects.taints import Toleration
