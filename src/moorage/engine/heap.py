@@ -1,6 +1,7 @@
 """A heap of queue entries that are removed by going stale."""
 
 import heapq
+from collections.abc import Callable
 from typing import Any
 
 from moorage.engine.entry import Entry
@@ -23,3 +24,25 @@ class EntryHeap:
         while items and items[0][2] != items[0][3].ticket:
             heapq.heappop(items)
         return items[0][3] if items else None
+
+
+class ForgivingKey:
+    """A user's sort key. Two that cannot be compared tie: an exception would leave the heap half sifted."""
+
+    __slots__ = ("_key", "_report")
+
+    def __init__(self, key: Any, report: Callable[[Exception], None]) -> None:
+        self._key = key
+        self._report: Callable[[Exception], None] | None = report
+
+    def __lt__(self, other: "ForgivingKey") -> bool:
+        try:
+            return bool(self._key < other._key)
+        except Exception as error:
+            report, self._report = self._report, None
+            if report is not None:
+                report(error)
+            return False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ForgivingKey) and not (self < other or other < self)

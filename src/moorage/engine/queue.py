@@ -4,18 +4,21 @@ import itertools
 import math
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from moorage.cluster.shape import PodInfo
 from moorage.engine.entry import Entry, State
-from moorage.engine.heap import EntryHeap
+from moorage.engine.heap import EntryHeap, ForgivingKey
 from moorage.engine.observer import Observer
-from moorage.engine.parking import Parking, woken_by
+from moorage.engine.parking import Parking
+from moorage.engine.waking import News
 from moorage.framework.events import ClusterEvent
 from moorage.framework.plugin import Handle, Plugin
 from moorage.framework.profile import Profile
 from moorage.framework.results import PluginError
 
 FLUSH_PERIOD = 30.0
+_BUILT_IN = "moorage.plugins."
 
 
 class SchedulingQueue:
@@ -32,7 +35,7 @@ class SchedulingQueue:
         self._counts: Counter[State] = Counter()
         self._serial = itertools.count(1)
         # Events since the oldest pod in flight was popped, and for each such pod how many had come before it.
-        self._recent: deque[ClusterEvent] = deque()
+        self._recent: deque[News] = deque()
         self._seen = 0
         self._in_flight: dict[Entry, int] = {}
 
@@ -114,13 +117,12 @@ class SchedulingQueue:
         if entry.touched:
             self._enqueue(entry, "UnscheduledPodUpdate")
             return
-        withheld: set[str] = set()
-        for event in reversed(missed):
-            if not _concerns(event, entry) and (hint := woken_by(entry, event, withheld)):
-                self._enqueue(entry, str(event), hint)
+        for news in reversed(missed):
+            if not _concerns(news.event, entry) and (hint := news.waker(entry)):
+                self._enqueue(entry, str(news.event), hint)
                 return
         self._move(entry, "unschedulable", "ScheduleAttemptFailure")
-        self.parking.add(entry, withheld)
+        self.parking.add(entry)
 
     def errored(self, entry: Entry) -> None:
         """No event is known to cure an error, so the pod backs off and is never parked."""
@@ -131,19 +133,20 @@ class SchedulingQueue:
     # Events and time
 
     def notify(self, event: ClusterEvent) -> None:
+        news = News(event, self._observer)
         if self._in_flight:
-            self._recent.append(event)
+            self._recent.append(news)
             self._seen += 1
         if self.parking.group_of:
-            name = str(event)
-            for entry, hint in self.parking.woken(event):
-                self._enqueue(entry, name, hint)
+            for entry, hint in self.parking.woken(news):
+                self._enqueue(entry, str(event), hint)
 
     def tick(self) -> None:
         now = self._handle.now
-        for heap in (self._backoff, self._error_backoff):
-            while (entry := heap.peek()) and self._expiry(entry) <= now:
-                self._make_active(entry, "BackoffComplete", "")
+        while (entry := self._backoff.peek()) and self._expiry(entry) <= now:
+            self._make_active(entry, "BackoffComplete", "")
+        while (entry := self._error_backoff.peek()) and self._expiry(entry) <= now:
+            self._enqueue(entry, "BackoffComplete")  # the error may have been a gate's
         if now >= self._next_flush:
             self._next_flush = now + FLUSH_PERIOD
             for entry in list(self.parking.group_of):
@@ -155,26 +158,45 @@ class SchedulingQueue:
         entry.since, entry.order, entry.flushed = self._handle.now, next(self._serial), False
 
     def _enqueue(self, entry: Entry, event: str, hint: str = "", *, at_once: bool = False) -> None:
-        if gate := self._gate(entry):
+        try:
+            gate = self._gate(entry)
+        except PluginError as error:
+            self._observer.failed(entry.pod.key, error)
+            self._failed(entry)
+            entry.errors, entry.message = entry.errors + 1, str(error)
+            self._back_off(entry, event, hint)
+            return
+        if gate is not None:
             entry.rejectors = (gate,)
             self._move(entry, "gated", "" if entry.state == "gated" else event, hint)
-            self.parking.add(entry, set())
-        elif at_once or entry.state == "active" or (expiry := self._expiry(entry)) <= self._handle.now:
+            self.parking.add(entry)
+        elif at_once or entry.state == "active" or self._expiry(entry) <= self._handle.now:
             self._make_active(entry, event, hint)
         else:
-            self._move(entry, "backoff", event, hint)
-            (self._error_backoff if entry.errors else self._backoff).push((expiry, self._sort_key(entry)), entry)
+            self._back_off(entry, event, hint)
+
+    def _back_off(self, entry: Entry, event: str, hint: str) -> None:
+        self._move(entry, "backoff", event, hint)
+        heap = self._error_backoff if entry.errors else self._backoff
+        heap.push((self._expiry(entry), self._sort_key(entry)), entry)
 
     def _make_active(self, entry: Entry, event: str, hint: str) -> None:
         self._move(entry, "active", "" if entry.state == "active" else event, hint)
         self._active.push(self._sort_key(entry), entry)
 
     def _sort_key(self, entry: Entry) -> tuple[object, ...]:
+        plugin = entry.profile.queue_sort
         try:
-            return (0, entry.profile.queue_sort.sort_key(entry.pod))
+            key = plugin.sort_key(entry.pod)
         except Exception as error:  # the pod goes last rather than take the scheduler down
-            self._observer.failed(entry.pod.key, PluginError(entry.profile.queue_sort.name, "QueueSort", error))
+            self._unsortable(entry.pod.key, plugin, error)
             return (1,)
+        if plugin.__module__.startswith(_BUILT_IN):
+            return (0, key)
+        return (0, ForgivingKey(key, partial(self._unsortable, entry.pod.key, plugin)))
+
+    def _unsortable(self, pod: str, plugin: Plugin, error: Exception) -> None:
+        self._observer.failed(pod, PluginError(plugin.name, "QueueSort", error))
 
     def _gate(self, entry: Entry) -> Plugin | None:
         for plugin in entry.profile.pre_enqueue:
@@ -183,10 +205,7 @@ class SchedulingQueue:
                     entry.message = refusal.reason
                     return plugin
             except Exception as error:
-                failure = PluginError(plugin.name, "PreEnqueue", error)
-                self._observer.failed(entry.pod.key, failure)
-                entry.message = str(failure)
-                return plugin
+                raise PluginError(plugin.name, "PreEnqueue", error) from error
         return None
 
     def _expiry(self, entry: Entry) -> float:

@@ -1,5 +1,6 @@
 """Runs the generators in which attempts are written, pausing them for actions, conditions and signals."""
 
+import contextlib
 import heapq
 import itertools
 from collections import deque
@@ -70,7 +71,8 @@ class Tasks:
 
     def cancel(self, task: Task) -> None:
         self._unpause(task)
-        task.work.close()
+        with contextlib.suppress(Exception):  # from a plugin's clean-up, for a pod that no longer matters
+            task.work.close()
 
     def send(self, action: Action, then: Callable[[Done], None] | None = None) -> None:
         """An action that no task waits for."""
@@ -80,7 +82,8 @@ class Tasks:
 
     def after(self, seconds: float, callback: Callable[[], None]) -> Timer:
         timer = Timer(callback)
-        heapq.heappush(self._timers, (self._handle.now + seconds, next(self._serial), timer))
+        deadline = self._handle.now + (seconds if seconds > 0 else 0)  # NaN would block every timer behind it
+        heapq.heappush(self._timers, (deadline, next(self._serial), timer))
         return timer
 
     def fire(self, signal: Signal) -> None:
@@ -119,10 +122,10 @@ class Tasks:
                 self.outbox.append(pause)
             elif isinstance(pause, Signal):
                 pause.task = task
-            elif isinstance(pause, Until):
+            elif isinstance(pause, Until) and isinstance(pause.timeout, int | float):
                 self._watch(task, pause)
             else:
-                self._resume(task, error=TypeError(f"yielded {pause!r}, which is not an action"))
+                self._resume(task, error=TypeError(f"yielded {pause!r}, which is neither an action nor a timed Until"))
 
     def _watch(self, task: Task, until: Until) -> None:
         self._watching[task] = until

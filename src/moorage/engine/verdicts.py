@@ -76,7 +76,8 @@ def _note_nomination(entry: Entry, node: str) -> None:
 
 def _written(entry: Entry, node: str, outcome: Done) -> None:
     if outcome.error is not None:
-        entry.written = ("", "", node)  # so that the next failure writes again
+        if entry.written is not None:  # so that the next failure writes again
+            entry.written = ("", "", entry.written[2])
         if node in entry.echoes:
             entry.echoes.remove(node)
 

@@ -22,7 +22,7 @@ class NodeResourcesFitArgs(Args, frozen=True):
 
 class NodeResourcesFit(Filter, Score):
     args: NodeResourcesFitArgs
-    reads = {NodeChange.ALLOCATABLE, PodChange.REMOVED, PodChange.REQUESTS}
+    reads = {NodeChange.ADDED, NodeChange.ALLOCATABLE, PodChange.REMOVED, PodChange.REQUESTS}
     node_local = reports_all = True
 
     def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:

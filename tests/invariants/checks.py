@@ -1,0 +1,202 @@
+"""The invariants, as checks of a world."""
+
+import gc
+from collections import Counter
+from contextlib import contextmanager
+from random import Random
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from moorage import Nodes, Pod
+from moorage.engine import cycle
+from moorage.engine.entry import Entry
+from moorage.framework.filtering import diagnose, feasible
+from moorage.framework.scoring import weighted_scores
+from moorage.objects.kinds import KINDS
+from moorage.objects.node import HOSTNAME, ZONE
+from moorage.testing import node
+from tests.invariants.features import NODES
+from tests.invariants.server import decoded, key_of
+from tests.invariants.world import World
+
+
+class StrandedError(AssertionError):
+    """A pod waits for an event although it need not."""
+
+
+@contextmanager
+def narrated(features):
+    """A world whose story is told with any failure."""
+    world = World(features)
+    try:
+        yield world
+    except Exception as error:
+        error.add_note("\n".join(" ".join(map(str, line)) for line in world.story))
+        raise
+
+
+def seeds(seed, steps=40):
+    """One for each step, so that a failing history can be cut down a step at a time."""
+    r = Random(seed)
+    return [r.getrandbits(32) for _ in range(steps)]
+
+
+def play(features, seeds, *checks):
+    with narrated(features) as world:
+        world.populate(seeds[0])
+        for seed in seeds[1:]:
+            world.step(seed)
+            for check in checks:
+                check(world)
+        world.rest()
+        for check in checks:
+            check(world)
+    return world
+
+
+def no_rule_is_broken(world):
+    assert not world.faults, world.faults
+
+
+def nobody_is_stranded(world):
+    """Whenever the engine is idle no parked pod fits; and once the server is too, none could preempt."""
+    if not world.engine.idle:
+        return
+    for entry in world.engine.queue.entries.values():
+        pod, profile = entry.pod, entry.profile
+        if entry.state == "gated" and not any(plugin.pre_enqueue(pod) for plugin in profile.pre_enqueue):
+            raise StrandedError(f"{pod.key} is gated by nothing")
+        if entry.state != "unschedulable" or pod.object.terminating or world.doorman in entry.rejectors:
+            continue
+        diagnosis = diagnose(profile, pod)
+        parked = f"{pod.key}, parked by {[plugin.name for plugin in entry.rejectors]},"
+        if diagnosis.feasible.any():
+            raise StrandedError(f"{parked} fits")
+        if world.at_rest and (best := cycle.post_filter(profile, pod, diagnosis).best):
+            raise StrandedError(f"{parked} could preempt {best}")
+
+
+def each_pod_has_one_state(world):
+    engine, table = world.engine, world.engine.cluster.pods
+    assert {key: placement.node for key, placement in table.placed.items()} == {
+        key_of(manifest): where for manifest, where in world.placed()
+    }
+    assert not table.placed.keys() & table.nominated.keys()
+    assert table.nominated.keys() | engine.queue.entries.keys() <= engine.pods.known.keys()
+    for key, pod in engine.pods.known.items():
+        entry = engine.queue.entries.get(key)
+        if pod.spec.node_name:
+            assert entry is None or entry.state == "binding", key
+        else:
+            assert (entry is not None) == (pod.spec.scheduler_name in engine.profiles), key
+    for key, entry in engine.queue.entries.items():
+        assert (entry in engine.queue.parking.group_of) == (entry.state in ("unschedulable", "gated")), key
+        assert key not in table.placed or entry.state in ("in flight", "binding"), key
+        if world.at_rest:
+            assert entry.state != "active", key
+            assert entry.state != "in flight" or key in engine.state.handle.waiting, key
+    states = Counter(entry.state for entry in engine.queue.entries.values())
+    assert all(states[state] == count for state, count in engine.queue.counts().items())
+
+
+def nominations_are_as_stored(world):
+    """At rest memory agrees with the server, or a restart and other schedulers would see another cluster."""
+    if world.at_rest and "failing writes" not in world.names:
+        for key, pod in world.engine.pods.known.items():
+            if key not in world.engine.cluster.pods.placed and not pod.terminating:
+                assert world.engine.cluster.nominated_node(key) == pod.status.nominated_node_name, key
+
+
+def nothing_is_left(world):
+    """Deletes everything, then searches all that the engine can reach for a pod."""
+    for stored in list(world.server.stored.values()):
+        for manifest in list(stored.values()):
+            world.delete(manifest)
+    world.rest()
+    engine, nodes = world.engine, world.engine.cluster.nodes
+    assert engine.next_deadline is None
+    assert not any((engine.state.tasks, engine.queue.parking, engine.cluster.census, nodes.row_of, nodes.labels))
+    assert not any(column.any() for column in (*nodes.requested.values(), *nodes.allocatable.values()))
+    seen, frontier = {id(world)}, [engine]
+    while frontier:
+        holder = frontier.pop()
+        for held in gc.get_referents(holder):
+            assert not isinstance(held, Pod | Entry), f"{holder!r:.300} still holds a pod"
+            if id(held) not in seen and not isinstance(held, type | ModuleType | FunctionType):
+                seen.add(id(held))
+                frontier.append(held)
+
+
+def answers(engine):
+    """By node name, the columns, and each pod's feasible nodes and scores as the engine's caches give them."""
+    cluster, profile = engine.cluster, engine.profiles["default-scheduler"]
+    names = sorted(node.name for node in cluster.nodes.objects if node)
+    nodes = Nodes(cluster, np.array([cluster.nodes.row_of[name] for name in names], np.int64))
+    found = {"names": names, "cordoned": nodes.unschedulable.tolist()}
+    for resource in ("cpu", "memory", "pods"):
+        columns = (nodes.allocatable(resource), nodes.requested(resource), nodes.non_zero_requested(resource))
+        found[resource] = [column.tolist() for column in columns]
+    for key in (ZONE, HOSTNAME):
+        found[key] = nodes.label(key).tolist()
+    for key, pod in engine.pods.known.items():
+        if names and key not in cluster.pods.placed:
+            info = cluster.shapes.parse(pod)
+            fits = feasible(profile, info)[nodes.index]
+            assert fits.tolist() == diagnose(profile, info).feasible[nodes.index].tolist(), key
+            scores = weighted_scores(profile, info, Nodes(cluster, nodes.rows[fits])) if fits.any() else ()
+            found[key] = fits.tolist(), {name: np.broadcast_to(s, fits.sum()).tolist() for name, s in scores}
+    return found
+
+
+def caches_are_fresh(world):
+    """Compares with an engine that has only ever seen the present."""
+    engine, fresh = world.engine, world.new_engine()
+    for kind, manifests in world.server.told.items():
+        for manifest in manifests.values() if kind != "Pod" else ():
+            (fresh.cluster.set_node if kind == "Node" else fresh.cluster.put)(decoded(manifest))
+    for manifest, where in world.placed():
+        fresh.cluster.place(fresh.cluster.shapes.parse(decoded(manifest)), where)
+    for key, nomination in engine.cluster.pods.nominated.items():
+        fresh.cluster.nominate(fresh.cluster.shapes.parse(decoded(world.server.told["Pod"][key])), nomination.node)
+    fresh.pods.known = engine.pods.known
+    assert answers(engine) == answers(fresh)
+
+
+def trials_leave_no_trace(world):
+    engine, r = world.engine, Random(len(world.story))
+
+    def state():
+        pods = engine.cluster.pods
+        placements = [{key: (p.pod, p.node) for key, p in table.items()} for table in (pods.placed, pods.nominated)]
+        objects = {kind: dict(engine.cluster.all(kind)) for kind in KINDS.values()}
+        queue = {key: entry.state for key, entry in engine.queue.entries.items()}
+        return answers(engine), placements, objects, queue, dict(world.doorman.holds), engine.idle
+
+    before = state()
+    _meddle(world, r, commit=False, depth=1)
+    assert state() == before
+
+
+def _meddle(world, r, *, commit, depth):
+    cluster = world.engine.cluster
+    with cluster.trial() as trial:
+        for _ in range(4):
+            name, pods = r.choice(NODES), [cluster.shapes.parse(pod) for pod in world.engine.pods.known.values()]
+            pod = r.choice(pods) if pods else None
+            match r.randrange(7):
+                case 0:
+                    cluster.set_node(decoded(node(name, labels={ZONE: r.choice(["east", "north"])})))
+                case 1:
+                    cluster.remove_node(name)
+                case 2 if depth:
+                    _meddle(world, r, commit=r.random() < 0.5, depth=depth - 1)
+                case 3 if pod:
+                    cluster.remove_pod(pod.key)
+                case 4 if pod:
+                    cluster.nominate(pod, name)
+                case _ if pod and pod.uid not in world.doorman.holds and not pod.spec.node_name:
+                    cycle.try_place(world.profile, pod, r)
+        answers(world.engine)  # so that the caches have seen the changed cluster
+        if commit:
+            trial.commit()

@@ -1,0 +1,53 @@
+"""A history is a set of features and a seed. HISTORIES=2000 in the environment searches harder."""
+
+import os
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.invariants import checks
+from tests.invariants.checks import play, seeds
+from tests.invariants.features import FEATURES
+
+RACES = ("resources", "priorities", "slow server")
+
+
+def histories(count, always=()):
+    features = st.sets(st.sampled_from(list(FEATURES)), min_size=1, max_size=5).map(lambda some: some | {*always})
+    search = settings(
+        max_examples=int(os.environ.get("HISTORIES", count)),
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    return lambda test: search(given(features, st.integers(0, 2**32))(test))
+
+
+@histories(100)
+def test_no_bind_breaks_a_hard_rule(features, seed):
+    play(features, seeds(seed), checks.no_rule_is_broken)
+
+
+@histories(25)
+def test_cached_answers_and_columns_equal_fresh_ones(features, seed):
+    play(features, seeds(seed, 20), checks.caches_are_fresh)
+
+
+@histories(120)
+def test_no_parked_pod_could_be_scheduled_or_preempt(features, seed):
+    play(features, seeds(seed), checks.nobody_is_stranded)
+
+
+@histories(120, always=RACES)
+def test_preemption_racing_its_own_writes_strands_nobody(features, seed):
+    play(features, seeds(seed), checks.no_rule_is_broken, checks.nobody_is_stranded, checks.nominations_are_as_stored)
+
+
+@histories(80, always=["slow server"])
+def test_each_pod_has_one_state_and_leaves_nothing_behind(features, seed):
+    checks.nothing_is_left(play(features, seeds(seed), checks.each_pod_has_one_state))
+
+
+@histories(20)
+def test_a_rolled_back_trial_leaves_no_trace(features, seed):
+    play(features, seeds(seed, 12), checks.trials_leave_no_trace, checks.nobody_is_stranded)

@@ -1,0 +1,112 @@
+"""The invariants can fail: each of these deliberate faults is caught by some history."""
+
+import pytest
+
+from moorage import Filter, NodeChange, Permit, PostFilter, PreEnqueue, PreFilter, Reserve
+from moorage.cluster.changes import RowLog
+from moorage.cluster.cluster import Cluster
+from moorage.engine.queue import SchedulingQueue
+from moorage.engine.waking import News
+from moorage.plugins.defaults import DEFAULT_PLUGINS
+from tests.invariants import checks
+from tests.invariants.checks import StrandedError, play, seeds
+
+MOST_HISTORIES = 600
+
+# For each plugin that can park a pod, the sets of features under which it does.
+FOCUS = {
+    "NodeUnschedulable": [{"cordons"}],
+    "TaintToleration": [{"taints"}],
+    "NodeAffinity": [{"selectors"}],
+    "NodePorts": [{"ports"}],
+    "NodeResourcesFit": [{"resources"}],
+    "PodTopologySpread": [{"spread", "taints"}, {"default spread"}, {"replicas", "resources", "taints"}],
+    "InterPodAffinity": [{"affinity"}],
+    "CheckNodeCondition": [{"conditions"}],
+}
+
+# Declared events whose removal strands nobody, and why.
+REDUNDANT = {
+    ("*", NodeChange.ADDED): "new nodes always count; declaring them only lets the hint turn some down",
+}
+
+
+def name_of(change):
+    return getattr(change, "__name__", change)
+
+
+DECLARED = [
+    pytest.param(plugin, change, id=f"{plugin.name}-{name_of(change)}")
+    for plugin in DEFAULT_PLUGINS
+    if issubclass(plugin, PreEnqueue | PreFilter | Filter | PostFilter | Reserve | Permit)
+    for change in sorted(plugin.reads or (), key=name_of)
+    if not {("*", change), (plugin.name, name_of(change))} & REDUNDANT.keys()
+]
+
+
+def search(focus, *invariants):
+    for seed in range(MOST_HISTORIES):
+        play(focus[seed % len(focus)], seeds(seed), *invariants)
+
+
+@pytest.mark.parametrize(("plugin", "change"), DECLARED)
+def test_each_declared_event_is_needed(monkeypatch, plugin, change):
+    monkeypatch.setattr(plugin, "reads", plugin.reads - {change})
+    with pytest.raises(StrandedError, match=plugin.name):
+        search(FOCUS[plugin.name], checks.nobody_is_stranded)
+
+
+def test_what_is_listed_as_redundant_is_declared():
+    declared = {(p.name, name_of(change)) for p in DEFAULT_PLUGINS for change in p.reads or ()}
+    assert {key for key in REDUNDANT if key[0] != "*"} <= declared
+
+
+def test_events_missed_in_flight_must_be_replayed(monkeypatch):
+    def without_replay(queue, entry, rejectors, refused=SchedulingQueue.refused):
+        queue._in_flight[entry] = queue._seen
+        refused(queue, entry, rejectors)
+
+    monkeypatch.setattr(SchedulingQueue, "refused", without_replay)
+    with pytest.raises(StrandedError):
+        search([{"resources", "priorities", "slow server"}], checks.nobody_is_stranded)
+
+
+def test_a_node_that_becomes_usable_must_be_announced(monkeypatch):
+    monkeypatch.setattr(News, "opens_node", lambda *_: False)
+    with pytest.raises(StrandedError):
+        search([{"resources", "conditions"}], checks.nobody_is_stranded)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "features", "rule"),
+    [
+        ("NodeResourcesFit", {"resources"}, "cpu"),
+        ("NodePorts", {"ports"}, "ports"),
+        ("TaintToleration", {"taints"}, "taints"),
+        ("PodTopologySpread", {"spread"}, "spread"),
+        ("InterPodAffinity", {"affinity"}, "affinity"),
+    ],
+)
+def test_the_oracle_notices_a_missing_filter(monkeypatch, plugin, features, rule):
+    monkeypatch.setattr(next(p for p in DEFAULT_PLUGINS if p.name == plugin), "filter", lambda *_: ())
+    with pytest.raises(AssertionError, match=f"breaks: .*{rule}"):
+        search([features], checks.no_rule_is_broken)
+
+
+def test_a_stale_cache_is_noticed(monkeypatch):
+    monkeypatch.setattr(RowLog, "append", lambda *_: None)
+    with pytest.raises(AssertionError):
+        search([{"resources"}], checks.caches_are_fresh)
+
+
+def test_a_leaky_trial_is_noticed(monkeypatch):
+    monkeypatch.setattr(Cluster, "on_rollback", lambda *_: None)
+    with pytest.raises(AssertionError):
+        search([{"resources"}], checks.trials_leave_no_trace)
+
+
+def test_a_pod_that_is_never_forgotten_is_noticed():
+    world = play({"resources"}, seeds(0))
+    world.profile.queue_sort.souvenir = next(iter(world.engine.cluster.pods.placed.values())).pod
+    with pytest.raises(AssertionError, match="still holds a pod"):
+        checks.nothing_is_left(world)
