@@ -1,7 +1,9 @@
 """Users' code depends on these names: the list may grow, and never shrink."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +16,7 @@ PUBLIC = """
     Args Handle Pod Nodes WaitingPod ClusterEvent NodeChange PodChange Diagnosis
     Scores Rejection Unschedulable Wait PostFilterResult BindPod Patch Until
     MoorageError InputError ClusterUnreachableError SchedulingError ActionError
-    simulate explain __version__
+    simulate explain capacity lose_each __version__
 """
 
 
@@ -26,6 +28,35 @@ def test_the_public_names():
 @pytest.mark.parametrize("name", PUBLIC.split())
 def test_each_name_can_be_imported(name):
     assert getattr(moorage, name) is not None
+
+
+def test_each_name_is_documented():
+    manual = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text()
+    quoted = {word for code in re.findall(r"`([^`\n]+)`", manual) for word in re.findall(r"\w+", code)}
+    assert {*moorage.__all__, *moorage.testing.__all__} <= quoted
+
+
+@pytest.mark.parametrize(
+    ("kind", "members"),
+    [
+        (moorage.Plugin, "args reads hint key node_local"),
+        (moorage.Pod, "name namespace key uid labels annotations priority requests spec object"),
+        (moorage.Nodes, "has_label label annotation number domain named condition unschedulable"),
+        (moorage.Nodes, "allocatable requested free count_pods full node"),
+        (moorage.Handle, "now random waiting"),
+        (moorage.WaitingPod, "allow reject"),
+        (moorage.ClusterEvent, "changes old new node"),
+        (moorage.Rejection, "reason nodes resolvable detail"),
+        (moorage.Diagnosis, "message node_count reasons rejectors"),
+        (moorage.PostFilterResult, "message actions"),
+        (moorage.NodeChange, "ADDED REMOVED LABELS ANNOTATIONS TAINTS ALLOCATABLE CONDITIONS IMAGES"),
+        (moorage.PodChange, "ADDED REMOVED LABELS ANNOTATIONS REQUESTS TERMINATING"),
+        (moorage.testing.Scheduler, "apply patch delete advance hold release fail"),
+        (moorage.testing.Scheduler, "node_of why_pending attempts get writes"),
+    ],
+)
+def test_the_documented_members_exist(kind, members):
+    assert set(members.split()) <= {*dir(kind), *getattr(kind, "__annotations__", ())}
 
 
 def test_pod_is_the_pod_that_plugins_are_given():
