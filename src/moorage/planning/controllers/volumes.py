@@ -41,12 +41,16 @@ class Volumes:
                     self._promised[f"{reference.namespace}/{reference.name}"] = volume.name
             elif not volume.status.phase:
                 self._state.put(replace(volume, status=PhaseStatus("Available")))
+        waiting = []
         for claim in sorted(claims, key=lambda claim: (not is_stored(claim), not claim.spec.volume_name)):
             if is_stored(claim) or claim.status.phase:
                 self._admission.quotas.count(claim, 1)
                 self._state.put(claim)
                 if not claim.spec.volume_name:
-                    self._stalled.add(claim.spec.storage_class_name or "")
+                    waiting.append(claim)
+                    storage_class = self._state.all(StorageClass).get(claim.spec.storage_class_name or "")
+                    if storage_class and is_stored(storage_class):
+                        self._stalled.add(storage_class.name)
                 elif not is_stored(claim) and claim.status.phase == "Bound":
                     self._reconcile(claim)
                 continue
@@ -54,6 +58,11 @@ class Volumes:
                 self.create(claim)
             except RefusedError as refusal:
                 refused[f"{claim.namespace}/PersistentVolumeClaim/{claim.name}"] = str(refusal)
+        if not all(
+            is_stored(found) for kind in (PersistentVolume, StorageClass) for found in self._state.all(kind).values()
+        ):
+            for claim in waiting:  # a manifest may bring what it was waiting for
+                self._reconcile(claim)
 
     def create(self, claim: PersistentVolumeClaim) -> None:
         """Unless it exists. Raises RefusedError."""
