@@ -1,0 +1,183 @@
+"""`moorage run`. Its flags are kube-scheduler's, and a few more."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from moorage.cli.go_flags import GoFlagsCommand
+from moorage.errors import InputError
+
+if TYPE_CHECKING:
+    from moorage.framework.config import KubeSchedulerConfiguration
+
+COMMAND_CLASS = GoFlagsCommand
+
+
+def _option(metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, **more)
+
+
+def run(
+    config: Annotated[str, _option("FILE", "A KubeSchedulerConfiguration.")] = "",
+    scheduler_name: Annotated[
+        list[str] | None, _option("NAME", "Without --config, serve this name; repeatable. [default: default-scheduler]")
+    ] = None,
+    kubeconfig: Annotated[str, _option("FILE", "Used when the configuration names none.")] = "",
+    context: Annotated[str | None, _option("NAME", "The kubeconfig's context.")] = None,
+    master: Annotated[str | None, _option("URL", "The API server, in place of the kubeconfig's.")] = None,
+    kube_api_qps: Annotated[float | None, _option("N", "Requests a second. [default: no limit]")] = None,
+    kube_api_burst: Annotated[
+        int | None, _option("N", "Requests at once, under a limit. [default: 100]", min=0)
+    ] = None,
+    kube_api_timeout: Annotated[str, _option("DURATION", "Time allowed for a request or a watch.")] = "30s",
+    leader_elect: Annotated[
+        bool | None, typer.Option(help="Schedule only while holding a lease. [default: on]")
+    ] = None,
+    leader_elect_lease_duration: Annotated[str | None, _option("DURATION", "[default: 15s]")] = None,
+    leader_elect_renew_deadline: Annotated[str | None, _option("DURATION", "[default: 10s]")] = None,
+    leader_elect_retry_period: Annotated[str | None, _option("DURATION", "[default: 2s]")] = None,
+    leader_elect_resource_lock: Annotated[str | None, _option("KIND", "Only leases.")] = None,
+    leader_elect_resource_name: Annotated[
+        str | None, _option("NAME", "[default: kube-scheduler, or the first --scheduler-name]")
+    ] = None,
+    leader_elect_resource_namespace: Annotated[str | None, _option("NAME", "[default: kube-system]")] = None,
+    secure_port: Annotated[int, _option("PORT", "For health and metrics; 0 for none.", min=0, max=65535)] = 10259,
+    bind_address: Annotated[str, _option("IP", "Where to listen.")] = "0.0.0.0",
+    tls_cert_file: Annotated[str, _option("FILE", "The serving certificate. [default: self-signed]")] = "",
+    tls_private_key_file: Annotated[str, _option("FILE", "Its key.")] = "",
+    tls_min_version: Annotated[
+        Literal["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"],
+        _option("VERSION", "VersionTLS12 or VersionTLS13. Older ones count as 1.2."),
+    ] = "VersionTLS12",
+    authentication_kubeconfig: Annotated[str, _option("FILE", "For TokenReviews. [default: as for scheduling]")] = "",
+    authorization_kubeconfig: Annotated[str, _option("FILE", "For SubjectAccessReviews. [default: likewise]")] = "",
+    authorization_always_allow_paths: Annotated[str, _option("PATHS", "Served to anyone.")] = "/healthz,/livez,/readyz",
+    pod_max_in_unschedulable_pods_duration: Annotated[
+        str, _option("DURATION", "Retry a parked pod after this long even if nothing changed.")
+    ] = "5m",
+    seed: Annotated[int, _option("N", "Fixes how ties are broken.", min=0)] = 0,
+    logging_format: Annotated[Literal["text", "json"], typer.Option(help="How to write the log.")] = "text",
+    verbosity: Annotated[int, typer.Option("--v", "-v", metavar="N", help="2 logs decisions, 3 everything.")] = 0,
+    write_config_to: Annotated[str, _option("FILE", "Write the configuration in effect, and exit.")] = "",
+    ignored: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Schedule a live cluster. kube-scheduler's other flags are accepted with a warning."""
+    import logging
+
+    from msgspec.structs import replace
+
+    from moorage.live.logs import configure_logging
+    from moorage.live.settings import Serving, Settings, Terms
+
+    configure_logging(logging_format, verbosity)
+    log = logging.getLogger("moorage")
+    for flag in dict.fromkeys(ignored or ()):
+        log.warning("%s has no effect in Moorage", flag)
+
+    configuration = _configuration(config, scheduler_name)
+    connection = configuration.client_connection
+    limits = _given(qps=kube_api_qps, burst=kube_api_burst)
+    if config and (limits or (kubeconfig and connection.kubeconfig not in ("", kubeconfig))):
+        log.warning("The clientConnection of --config overrides --kubeconfig, --kube-api-qps and --kube-api-burst")
+    connection = replace(connection, kubeconfig=connection.kubeconfig or kubeconfig, **({} if config else limits))
+    election = _given(
+        leader_elect=leader_elect,
+        lease_duration=leader_elect_lease_duration,
+        renew_deadline=leader_elect_renew_deadline,
+        retry_period=leader_elect_retry_period,
+        resource_lock=leader_elect_resource_lock,
+        resource_name=leader_elect_resource_name,
+        resource_namespace=leader_elect_resource_namespace,
+    )
+    for name in sorted(election.keys() & {"lease_duration", "renew_deadline", "retry_period"}):
+        _seconds(f"--leader-elect-{name.replace('_', '-')}", election[name])
+    configuration = replace(
+        configuration, client_connection=connection, leader_election=replace(configuration.leader_election, **election)
+    )
+    if bool(tls_cert_file) != bool(tls_private_key_file):
+        raise InputError("--tls-cert-file and --tls-private-key-file go together")
+    settings = Settings(
+        serving=Serving(
+            port=secure_port,
+            address=bind_address,
+            cert_file=tls_cert_file,
+            key_file=tls_private_key_file,
+            tls13_only=tls_min_version == "VersionTLS13",
+            authentication_kubeconfig=authentication_kubeconfig,
+            authorization_kubeconfig=authorization_kubeconfig,
+            open_paths=tuple(path.strip() for path in authorization_always_allow_paths.split(",")),
+        ),
+        master=master,
+        context=context,
+        api_timeout=_seconds("--kube-api-timeout", kube_api_timeout),
+        max_parked=_seconds("--pod-max-in-unschedulable-pods-duration", pod_max_in_unschedulable_pods_duration),
+        seed=seed,
+    )
+    if configuration.leader_election.leader_elect:
+        Terms.of(configuration.leader_election)
+    if write_config_to:
+        _write(configuration, write_config_to)
+        return
+
+    from moorage.live.lease import LeaseLostError
+    from moorage.live.scheduler import LeaderTask, run_scheduler
+
+    leader_tasks: list[LeaderTask] = []
+    try:
+        run_scheduler(configuration, settings, leader_tasks)
+    except LeaseLostError as error:
+        log.error("Leader election lost: %s", error)
+        raise typer.Exit(1) from None
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _seconds(flag: str, text: str) -> float:
+    from moorage.framework.config import parse_duration
+
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if seconds <= 0:
+        raise InputError(f"{flag} must be above zero")
+    return seconds
+
+
+def _configuration(path: str, names: list[str] | None) -> "KubeSchedulerConfiguration":
+    from msgspec.structs import replace
+
+    from moorage.files.configuration import read_configuration
+    from moorage.framework.config import default_configuration
+    from moorage.objects.pod import DEFAULT_SCHEDULER
+
+    if path and names:
+        raise InputError(
+            "give --config or --scheduler-name, not both: the configuration's profiles name the schedulers"
+        )
+    if path:
+        return read_configuration(path)
+    names = names or [DEFAULT_SCHEDULER]
+    if not all(names):
+        raise InputError("--scheduler-name must not be empty")
+    configuration = default_configuration(*names)
+    if DEFAULT_SCHEDULER in names:
+        return configuration
+    # A second scheduler that asked for kube-scheduler's lease would wait for ever, or stop the first.
+    return replace(configuration, leader_election=replace(configuration.leader_election, resource_name=names[0]))
+
+
+def _write(configuration: "KubeSchedulerConfiguration", path: str) -> None:
+    import msgspec
+    import yaml
+
+    from moorage.planning.assemble import build_engine
+
+    build_engine(configuration, live=True)  # checks the plugins and their arguments
+    try:
+        Path(path).write_text(yaml.safe_dump(msgspec.to_builtins(configuration), sort_keys=False), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,65 @@
+"""What the scheduler answers on its secure port."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
+
+import msgspec
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from moorage.live.access import Gatekeeper
+from moorage.live.client import JSON, ApiClient, Login
+from moorage.live.credentials import CredentialSource
+from moorage.live.resource_metrics import resource_metrics
+from moorage.live.server import Endpoint, serve
+from moorage.objects.pod import Pod
+
+if TYPE_CHECKING:
+    from moorage.live.scheduler import Scheduler
+
+TEXT = "text/plain; charset=utf-8"
+REVIEWS_PER_SECOND = 50
+"""Anyone who can reach the port can cause a review, and must not be able to flood the API server through us."""
+
+
+@contextlib.asynccontextmanager
+async def serve_endpoints(scheduler: "Scheduler", login: Login) -> AsyncIterator[None]:
+    async def alive() -> tuple[int, str, bytes]:
+        return 200, TEXT, b"ok"
+
+    async def ready() -> tuple[int, str, bytes]:
+        return (200, TEXT, b"ok") if scheduler.ready else (500, TEXT, b"reading the cluster, or shutting down")
+
+    async def metrics() -> tuple[int, str, bytes]:
+        return 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(scheduler.metrics.registry)
+
+    async def resources() -> tuple[int, str, bytes]:
+        pods = list(scheduler.driver.engine.known(Pod).values()) if scheduler.leading else []
+        return 200, CONTENT_TYPE_PLAIN_0_0_4, await resource_metrics(pods)
+
+    async def configuration() -> tuple[int, str, bytes]:
+        document = msgspec.to_builtins(scheduler.configuration)
+        for extender in document.get("extenders", ()):
+            (extender.get("tlsConfig") or {}).pop("keyData", None)
+        return 200, JSON, msgspec.json.encode({"componentconfig": document})
+
+    endpoints: dict[str, Endpoint] = {
+        "/healthz": alive,
+        "/livez": alive,
+        "/readyz": ready,
+        "/metrics": metrics,
+        "/metrics/resources": resources,
+        "/configz": configuration,
+    }
+    serving = scheduler.settings.serving
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def reviewer(kubeconfig: str) -> ApiClient:
+            own = await Login.open(CredentialSource(kubeconfig)) if kubeconfig else login
+            client = ApiClient(own, timeout=10, qps=REVIEWS_PER_SECOND, burst=REVIEWS_PER_SECOND)
+            return await stack.enter_async_context(client)
+
+        authenticator = await reviewer(serving.authentication_kubeconfig)
+        authorizer = await reviewer(serving.authorization_kubeconfig)
+        async with serve(serving, Gatekeeper(authenticator, authorizer, serving.open_paths), endpoints):
+            yield

@@ -1,0 +1,203 @@
+"""Credentials, roles, and the secure port."""
+
+import http.client
+import json
+import shutil
+import ssl
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness import until
+from harness.manifests import node, pod, priority_class
+from harness.plane import MOORAGE, free_port
+from moorage.errors import ClusterUnreachableError
+from moorage.live.reader import read_cluster
+from moorage.live.tls import self_signed
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
+from moorage.objects.workloads import Deployment
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+def fetch(port, path, token=None, authority=None):
+    context = ssl.create_default_context(cadata=authority)
+    if not authority:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
+    try:
+        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        reply = connection.getresponse()
+        return reply.status, reply.read().decode()
+    except ConnectionRefusedError:
+        return 0, ""
+    finally:
+        connection.close()
+
+
+def grant(api, name, user, rules):
+    api.create({"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
+    subjects, role = [{"kind": "User", "name": user}], {"kind": "ClusterRole", "name": name}
+    api.create({"kind": "ClusterRoleBinding", "metadata": {"name": name}, "subjects": subjects, "roleRef": role})
+
+
+def use_every_permission(plane, scheduler, port, name):
+    """Bind, refuse, preempt, claim a volume and a device, and check a token."""
+    api = plane.api
+    plane.controller_manager("persistentvolume-binder-controller")
+    storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": "late"}
+    late = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    volume = {**storage, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
+    claim = {**storage, "resources": {"requests": {"storage": "1Gi"}}}
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    devices = {"driver": "gpu.example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "gpu-0"}]}
+    request = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    api.create_all([node("a", cpu="1"), priority_class("high", 10), pod("victim", cpu="1", nodeName="a")])
+    api.create({"kind": "StorageClass", "metadata": {"name": "late"}, **late})
+    for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim)):
+        api.create({"kind": kind, "metadata": {"name": "data"}, "spec": spec})
+    for kind, spec in (("DeviceClass", {}), ("ResourceSlice", devices), ("ResourceClaim", request)):
+        api.create({"kind": kind, "metadata": {"name": "gpu"}, "spec": spec})
+    until(lambda: api.get("PersistentVolume", "data")["status"]["phase"] == "Available")
+    needs = {
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+        "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
+    }
+    api.create(pod("urgent", cpu="1", priorityClassName="high", schedulerName=name, **needs))
+    api.create(pod("huge", cpu="9", schedulerName=name))
+
+    assert until(lambda: api.node_of("urgent"), "the binding", 60) == "a"
+    assert api.get("PersistentVolumeClaim", "data")["spec"]["volumeName"] == "data"
+    assert api.get("ResourceClaim", "gpu")["status"]["reservedFor"][0]["name"] == "urgent"
+    until(lambda: api.refusal("huge"))
+    until(lambda: {"Scheduled", "FailedScheduling", "Preempted"} <= {event["reason"] for event in api.items("Event")})
+    assert fetch(port, "/metrics", plane.tokens["admin"])[0] == 200
+    scheduler.terminate()
+    assert scheduler.wait(30) == 0
+    assert "Released the lease" in scheduler.log()
+    return [line for line in scheduler.log().splitlines() if "forbidden" in line]
+
+
+def test_the_manifests_apply_and_their_service_account_suffices(fresh_plane):
+    plane, port = fresh_plane, free_port()
+    plane.kubectl("apply", "--warnings-as-errors", "-k", str(DEPLOY))  # a breach of Pod Security is a warning
+    assert plane.api.get("Deployment", "moorage", "moorage")["spec"]["replicas"] == 2
+    kubeconfig = plane.write_kubeconfig({"token": plane.service_account_token("moorage", "moorage")})
+    (mounted,) = plane.api.items("ConfigMap", "moorage")
+    config = plane.write("config", yaml.safe_load(mounted["data"]["config.yaml"]))
+    flags = [f"--config={config}", f"--kubeconfig={kubeconfig}", f"--secure-port={port}", "--bind-address=127.0.0.1"]
+    scheduler = plane.start("moorage", [*MOORAGE, "run", *flags])
+    assert use_every_permission(plane, scheduler, port, "moorage") == []
+
+
+def test_kubeadms_arguments_and_the_stock_role_suffice(plane):
+    port, kubeconfig = free_port(), plane.write_kubeconfig({"token": plane.tokens["system:kube-scheduler"]})
+    flags = [
+        f"--authentication-kubeconfig={kubeconfig}",
+        f"--authorization-kubeconfig={kubeconfig}",
+        "--bind-address=127.0.0.1",
+        f"--kubeconfig={kubeconfig}",
+        "--leader-elect=true",
+    ]
+    scheduler = plane.start("moorage", [*MOORAGE, "run", *flags, f"--secure-port={port}"])
+    forbidden = use_every_permission(plane, scheduler, port, "default-scheduler")
+    assert [line for line in forbidden if "podgroups" not in line] == []  # upstream has no gangs
+
+
+def test_a_forbidden_kind_warns_once_and_is_picked_up_when_allowed(plane, api):
+    rule = {"apiGroups": [""], "resources": ["pods", "nodes", "pods/binding", "pods/status"], "verbs": ["*"]}
+    grant(api, "bare", "nobody", [rule])
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    api.create_all([node("a"), pod("plain"), pod("stateful", volumes=volumes)])
+    kubeconfig = plane.write_kubeconfig({"token": plane.tokens["nobody"]})
+    scheduler = plane.moorage("--kube-api-timeout=1s", kubeconfig=kubeconfig)
+    until(lambda: api.node_of("plain"))
+    assert "forbidden" in until(lambda: api.refusal("stateful"))
+
+    grant(api, "reader", "nobody", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}])
+    until(lambda: 'persistentvolumeclaim "data" not found' in api.refusal("stateful"), "a new verdict")
+    assert scheduler.log().count("Scheduling without PersistentVolumeClaim objects") == 1
+
+
+def test_an_exec_plugin_is_run_again_when_its_token_is_revoked(plane, api, tmp_path):
+    def issue_token(account):
+        api.create({"kind": "ServiceAccount", "metadata": {"name": account}})
+        rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+        grant(api, account, f"system:serviceaccount:default:{account}", [rule])
+        token = plane.service_account_token(account, "default")
+        (tmp_path / "credential").write_text(json.dumps({"kind": "ExecCredential", "status": {"token": token}}))
+        return token
+
+    first = issue_token("first")
+    plugin = {"command": shutil.which("cat"), "args": [str(tmp_path / "credential")], "env": None}
+    kubeconfig = plane.write_kubeconfig({"exec": {"apiVersion": "client.authentication.k8s.io/v1", **plugin}})
+    api.create_all([node("a"), pod("before")])
+    scheduler = plane.moorage("-v=10", kubeconfig=kubeconfig)
+    until(lambda: api.node_of("before"))
+
+    second = issue_token("second")
+    api.delete("ServiceAccount", "first")
+
+    def revoked():
+        review = api.call("POST", api.path("TokenReview"), {"spec": {"token": first}})
+        return not review["status"].get("authenticated")
+
+    until(revoked, "the server to forget the token", pause=0.5)
+    api.create(pod("after"))
+    until(lambda: api.node_of("after"), seconds=10)
+    assert "Binding default/after" not in scheduler.log()  # the 401 never reached the engine
+    assert first not in scheduler.log()
+    assert second not in scheduler.log()
+
+
+def test_health_is_open_and_metrics_are_guarded(plane, api, tmp_path):
+    def new_certificate():
+        certificate, key = self_signed()
+        (tmp_path / "tls.crt").write_bytes(certificate)
+        (tmp_path / "tls.key").write_bytes(key)
+        return certificate.decode()
+
+    port, authority = free_port(), new_certificate()
+    api.create_all([node("a"), pod("fits", cpu="1500m"), pod("huge", cpu="9")])
+    files = [f"--tls-cert-file={tmp_path}/tls.crt", f"--tls-private-key-file={tmp_path}/tls.key"]
+    scheduler = plane.moorage(f"--secure-port={port}", *files)
+    until(lambda: fetch(port, "/readyz", authority=authority) == (200, "ok"))
+    assert fetch(port, "/healthz") == fetch(port, "/livez", authority=new_certificate()) == (200, "ok")
+    for path in ("/metrics", "/metrics/resources", "/configz"):
+        assert [fetch(port, path, token)[0] for token in (None, "wrong", plane.tokens["nobody"])] == [403, 401, 403]
+
+    until(lambda: api.items("Event", fieldSelector="reason=Scheduled") and api.refusal("huge"))
+    text = "".join(fetch(port, path, plane.tokens["admin"])[1] for path in ("/metrics", "/metrics/resources"))
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+    def value(name, **labels):
+        return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+    assert value("scheduler_schedule_attempts_total", result="scheduled", profile="default-scheduler") == 1
+    assert value("scheduler_scheduling_attempt_duration_seconds_count", result="unschedulable") == 1
+    assert value("scheduler_framework_extension_point_duration_seconds_count", extension_point="Filter") == 2
+    assert value("scheduler_pending_pods", queue="unschedulable") == 1
+    assert value("scheduler_queue_incoming_pods_total", queue="active") == 2
+    assert value("scheduler_pod_scheduling_attempts_sum") == 1
+    assert value("scheduler_preemption_attempts_total") == 1
+    assert value("kube_pod_resource_request", pod="fits", resource="cpu", unit="cores") == 1.5
+    served = json.loads(fetch(port, "/configz", plane.tokens["admin"])[1])["componentconfig"]
+    assert served["profiles"][0]["schedulerName"] == "default-scheduler"
+
+    rival = plane.moorage(f"--secure-port={port}")
+    assert rival.wait(30) == 2
+    assert "cannot listen on" in rival.log()
+    assert plane.tokens["nobody"] not in scheduler.log()
+
+
+def test_reading_a_cluster_says_what_was_refused(plane, api):
+    api.create_all([node("a"), pod("p")])
+    kubeconfig = plane.write_kubeconfig({"token": plane.tokens["system:kube-scheduler"]})
+    contents = read_cluster(str(kubeconfig), None, [Pod, Node, Deployment])
+    assert [json.loads(item)["metadata"]["name"] for item in contents.items[Pod]] == ["p"]
+    assert list(contents.forbidden) == [Deployment]
+    with pytest.raises(ClusterUnreachableError, match=r"cannot list pods: .*forbidden"):
+        read_cluster(str(plane.write_kubeconfig({"token": plane.tokens["nobody"]})), None, [Pod])
