@@ -67,15 +67,15 @@ def post_filter(profile: Profile, pod: PodInfo, diagnosis: Diagnosis) -> Failure
             result = plugin.post_filter(pod, diagnosis)
             if result is None:
                 continue
+            failure.rejectors |= result.rejectors
+            failure.actions += result.actions
             failure.runners_up = iter(result.candidates)
             failure.best = next(failure.runners_up, None)
         except Exception as error:
             failure.notes = [str(PluginError(plugin.name, "PostFilter", error))]
             failure.rejectors.add(plugin.name)
             break
-        failure.rejectors |= result.rejectors
         failure.clear_nomination = result.clear_nomination
-        failure.actions += result.actions
         if failure.best or result.final:
             failure.notes = [result.message] if result.message else []
             break
@@ -95,7 +95,9 @@ def reserve(profile: Profile, pod: PodInfo, node: str) -> tuple[str, Unschedulab
         profile.cluster.on_rollback(lambda: unreserve(profile, pod, node))
     for plugin in profile.reserve:
         try:
-            if refusal := plugin.reserve(pod, node):
+            if (refusal := plugin.reserve(pod, node)) is not None:
+                if not isinstance(refusal, Unschedulable):
+                    raise TypeError(f"expected None or Unschedulable, not {refusal!r}")
                 return plugin.name, refusal
         except Exception as error:
             raise PluginError(plugin.name, "Reserve", error) from error

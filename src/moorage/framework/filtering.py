@@ -152,6 +152,8 @@ def rejections(plugin: Filter, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
         found = list(plugin.filter(pod, nodes))
         for rejection in found:
             rejection.checked(len(nodes))
+            if not isinstance(rejection.resolvable, bool):
+                rejection.resolvable = np.broadcast_to(rejection.resolvable, len(nodes))
     except Exception as error:
         raise PluginError(plugin.name, "Filter", error) from error
     return found
