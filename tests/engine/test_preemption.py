@@ -1,6 +1,7 @@
 """Preemption as it unfolds. Which victims and which node are held to kube-scheduler's by the recorded decisions."""
 
 from moorage import Permit, Wait
+from moorage.engine.waking import News
 from moorage.objects.node import ZONE
 from moorage.testing import Scheduler, node, pod
 
@@ -130,14 +131,15 @@ def test_a_late_echo_of_an_old_nomination_does_not_bring_it_back():
 
 
 def test_a_nominee_looks_again_when_a_change_elsewhere_spoils_its_node():
-    near_db = {"podAffinity": {REQUIRED: [{"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "db"}}}]}}
-    db = {"labels": {"app": "db"}, "priority": 20, "cpu": "1"}
+    def rule(app):
+        return {REQUIRED: [{"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": app}}}]}
+
     s = Scheduler(graceful=True)
-    for zone, priority in (("east", 0), ("west", 1)):
-        s.apply(*(node(name, cpu="1", labels={ZONE: zone}) for name in (zone, f"{zone}-db")))
-        s.apply(pod(f"on-{zone}", cpu="1", nodeName=zone, priority=priority))
-        s.apply(pod(f"db-{zone}", nodeName=f"{zone}-db", **db))
-    s.apply(pod("urgent", cpu="1", priority=10, affinity=near_db))
+    for priority, zone in enumerate(("east", "west")):
+        s.apply(*(node(name, labels={ZONE: zone}) for name in (zone, f"{zone}-db")))
+        s.apply(pod(f"noisy-{zone}", nodeName=zone, labels={"app": "noisy"}, priority=priority))
+        s.apply(pod(f"db-{zone}", nodeName=f"{zone}-db", labels={"app": "db"}, priority=20))
+    s.apply(pod("urgent", priority=10, affinity={"podAffinity": rule("db"), "podAntiAffinity": rule("noisy")}))
     assert nomination(s, "urgent") == "east"
     s.patch("Pod", "db-east", {"metadata": {"labels": {"app": "cache"}}})
     assert nomination(s, "urgent") == "west"
@@ -172,6 +174,7 @@ def test_a_victim_rejected_at_permit_tries_other_nodes_at_once():
     s = Scheduler(HoldsTheLowly, graceful=True)
     s.apply(node("n", cpu="3"), pod("slow", cpu="2", nodeName="n"))
     s.apply(node("small", cpu="1", taints=[{"key": "spare", "effect": "PreferNoSchedule"}]), pod("waiter", cpu="1"))
+    s.hold("DeleteVictim")  # so that no event comes to its aid
     assert "on node n" in s.why_pending("waiter")
     s.apply(pod("urgent", cpu="3", priority=10))
     assert "on node small" in s.why_pending("waiter")
@@ -193,3 +196,16 @@ def test_a_preemptor_deleted_during_its_calls_gives_the_room_back():
     s.delete("Pod", "urgent")
     s.release()
     assert (s.node_of("lesser"), s.errors) == ("n", [])
+
+
+def test_one_victims_exit_wakes_only_its_own_preemptor(monkeypatch):
+    names = [f"n{i}" for i in range(20)]
+    s = Scheduler(graceful=True)
+    s.apply(*full(*names), *(pod(f"urgent-{name}", cpu="1", priority=10) for name in names))
+    asked = []
+    monkeypatch.setattr(News, "waker", lambda news, entry, ask=News.waker: asked.append(entry) or ask(news, entry))
+    s.delete("Pod", "on-n0")
+    assert len(asked) < 5
+    for name in names[1:]:
+        s.delete("Pod", f"on-{name}")
+    assert (len(s.writes("BindPod")), len(events(s, "FailedScheduling"))) == (20, 20)

@@ -129,6 +129,9 @@ class Attempts:
                 if failure.best is None:
                     failure.notes = ["preemption: no candidate node for preemption"]
                     failure.rejectors.add(verdicts.Anything.name)
+            fits = feasible(profile, entry.pod) & ~Nodes(state.cluster).named(*refused)
+            if fits.any() or entry.pod.object.terminating:  # news since the calls began: nobody need be preempted
+                failure.best, entry.touched = None, True
             return failure
         finally:
             self.consulting = None

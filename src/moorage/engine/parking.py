@@ -11,6 +11,7 @@ from moorage.framework.events import Change
 from moorage.framework.plugin import Plugin
 
 K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass(slots=True, eq=False)
@@ -20,11 +21,24 @@ class _Group:
     """Equal for groups that can use the same nodes, as far as the screening filters can tell."""
     listens: frozenset[Change | None]
     """None stands for every change."""
-    entries: dict[Entry, None] = field(default_factory=dict)
+    entries: dict[Entry, str] = field(default_factory=dict)
+    """Each with its nominated node, if it has one."""
+    by_nomination: dict[str, dict[Entry, None]] = field(default_factory=dict)
 
     @property
     def sample(self) -> Entry:
         return next(iter(self.entries))
+
+    def woken(self, news: News) -> list[tuple[Entry, str]]:
+        """An event means more to the pods that are nominated for its node, so they are asked apart from the rest."""
+        node, woken = news.event.node, []
+        nominees = self.by_nomination.get(node) if node else None
+        if nominees and (waker := news.waker(next(iter(nominees)))):
+            woken += [(entry, waker) for entry in nominees]
+        others = next((entries for entries in self.by_nomination.values() if entries is not nominees), None)
+        if others and (waker := news.waker(next(iter(others)))):
+            woken += [(entry, waker) for entry in self.entries if not nominees or entry not in nominees]
+        return woken
 
 
 class Parking:
@@ -48,14 +62,15 @@ class Parking:
             self._by_screen.setdefault(screen, {})[group] = None
             for change in group.listens:
                 self._listening.setdefault(change, {})[group] = None
-        group.entries[entry] = None
+        node = group.entries[entry] = entry.profile.cluster.nominated_node(entry.pod.key)
+        group.by_nomination.setdefault(node, {})[entry] = None
         self.group_of[entry] = group
 
     def discard(self, entry: Entry) -> None:
         group = self.group_of.pop(entry, None)
         if group is None:
             return
-        del group.entries[entry]
+        _unlist(group.by_nomination, group.entries.pop(entry), entry)
         if not group.entries:
             del self._groups[group.key]
             _unlist(self._by_screen, group.screen, group)
@@ -71,8 +86,7 @@ class Parking:
             if news.opens_node(next(iter(alike)).sample):
                 groups |= alike
         for group in groups:
-            if group.entries and (waker := news.waker(group.sample)):
-                yield from ((entry, waker) for entry in list(group.entries))
+            yield from group.woken(news)
 
 
 def _likeness(entry: Entry, plugins: Sequence[Plugin]) -> Hashable:
@@ -92,7 +106,7 @@ def _listens(entry: Entry) -> frozenset[Change | None]:
     return declared if entry.state == "gated" else declared | {NodeChange.ADDED}
 
 
-def _unlist(index: dict[K, dict[_Group, None]], key: K, group: _Group) -> None:
-    del index[key][group]
+def _unlist(index: dict[K, dict[V, None]], key: K, member: V) -> None:
+    del index[key][member]
     if not index[key]:
         del index[key]

@@ -47,6 +47,7 @@ def evict(state: EngineState, preemptor: Entry, victims: Iterable[PodInfo]) -> W
         node = state.cluster.pods.placed[victim.key].node
         waiting = state.handle.waiting.get(victim.key)
         if waiting is not None and not waiting.settled:
+            state.queue.activate([state.queue.entries[victim.key]])  # it may fit elsewhere as things stand
             waiting.reject(PREEMPTOR, "preempted")
             record(victim, node)
         else:

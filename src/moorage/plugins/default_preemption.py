@@ -31,7 +31,8 @@ class DefaultPreemption(PostFilter):
     watches = {PodDisruptionBudget}
 
     def key(self, pod: PodInfo) -> Hashable:
-        return self.cluster.nominated_node(pod.key)
+        """Not the node itself: an event is put separately to the pods that are nominated for its node."""
+        return bool(self.cluster.nominated_node(pod.key))
 
     def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
         nominated = self.cluster.nominated_node(pod.key)

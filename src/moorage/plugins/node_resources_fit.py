@@ -46,21 +46,19 @@ class NodeResourcesFit(Filter, Score):
         return self._scorer(pod.shape.scored_requests, nodes)
 
     def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
-        """Whether the pod would fit on that node, were it to preempt all that it may."""
-        table = self.cluster.nodes
-        row = table.row_of.get(event.node)
+        """Whether the pod would fit on that node, were it to preempt all that it may and leave nominees their room."""
+        pods, row = self.cluster.pods, self.cluster.nodes.row_of.get(event.node)
         if row is None:
             return False
         node = Nodes(self.cluster, row)
-        preempts = min(self.cluster.pods.priorities, default=pod.priority) < pod.priority
-        lower = (
-            [other for other in self.cluster.pods_on(event.node) if other.priority < pod.priority] if preempts else []
-        )
-        return all(
-            amount
-            <= node.free(resource)[0] + sum(1 if resource == PODS else o.requests.get(resource, 0) for o in lower)
-            for resource, amount in self._needs(pod).items()
-        )
+        lacking = {resource: amount - int(node.free(resource)[0]) for resource, amount in self._needs(pod).items()}
+        if pods.nominated or min(pods.priorities, default=pod.priority) < pod.priority:
+            for key, other in pods.on_row.get(row, {}).items():
+                lower = other.pod.priority < pod.priority
+                sign = int(not lower and key != pod.key) if key in pods.nominated else -int(lower)
+                for resource in lacking:
+                    lacking[resource] += sign * (1 if resource == PODS else other.pod.requests.get(resource, 0))
+        return max(lacking.values()) <= 0
 
     def _needs(self, pod: PodInfo) -> Amounts:
         needs = {PODS: 1, **pod.requests}
