@@ -59,6 +59,7 @@ class Binding:
         state, pod = self._state, self.entry.pod
         for error in cycle.unreserve(self._profile, pod, self.node):
             state.observer.failed(pod.key, error)
+        state.tasks.recheck()  # another pod may be waiting on a claim that this one was to write
         gone = state.cluster.remove_pod(pod.key)
         if self._announced and gone is not None:
             state.announce(REMOVED, gone.pod, None, gone.node)

@@ -107,3 +107,8 @@ class PluginError(Exception):
 
 class SchedulingError(Exception):
     """Raised by a plugin to fail an attempt with exactly this text."""
+
+
+def fixed(detail: str) -> Callable[[int], str]:
+    """A `Rejection.detail` that is the same for every node."""
+    return lambda _: detail

@@ -50,9 +50,9 @@ def check_quantities(field: str, quantities: Mapping[str, Quantity]) -> None:
         try:
             negative = nanos(quantity) < 0
         except ValueError as error:
-            raise ValueError(f"{field}.{name}: {error}") from None
+            raise ValueError(f"{field}.{name}: {error}".lstrip(".")) from None
         if negative:
-            raise ValueError(f"{field}.{name}: {quantity!r} must not be negative")
+            raise ValueError(f"{field}.{name}: {quantity!r} must not be negative".lstrip("."))
 
 
 def format_amount(resource: str, value: int) -> str:

@@ -1,8 +1,14 @@
 """The volumes of a pod's spec, and the claims that they name."""
 
+from msgspec import field
+
 from moorage.objects.meta import Api, KubeObject, ObjectMeta, Struct
-from moorage.objects.quantity import ResourceList, check_quantities
+from moorage.objects.quantity import ResourceList, amount, check_quantities
 from moorage.objects.selectors import LabelSelector
+
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 class VolumeResources(Struct, frozen=True):
@@ -31,6 +37,18 @@ class PersistentVolumeClaim(KubeObject, frozen=True):
     spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
     status: PhaseStatus = PhaseStatus()
 
+    @property
+    def bound(self) -> bool:
+        return bool(self.spec.volume_name) and BIND_COMPLETED in self.metadata.annotations
+
+    @property
+    def class_name(self) -> str:
+        return self.metadata.annotations.get(BETA_STORAGE_CLASS, self.spec.storage_class_name or "")
+
+    @property
+    def size(self) -> int:
+        return amount("storage", self.spec.resources.requests.get("storage", 0))
+
 
 class ClaimTemplate(Struct, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
@@ -54,9 +72,34 @@ class HostPathSource(Struct, frozen=True):
     path: str = ""
 
 
-class Volume(Struct, frozen=True):
+class DiskSource(Struct, frozen=True):
+    """The fields that identify a disk, of all the in-tree kinds together."""
+
+    pd_name: str = ""
+    volume_id: str = field(default="", name="volumeID")
+    disk_uri: str = field(default="", name="diskURI")
+    iqn: str = ""
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    image: str = ""
+    read_only: bool = False
+
+
+class MigratedSources(Struct, frozen=True, kw_only=True):
+    """The in-tree disks that a CSI driver now attaches. A pod's volume and a PersistentVolume may both name one."""
+
+    aws_elastic_block_store: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    azure_disk: DiskSource | None = None
+    cinder: DiskSource | None = None
+    portworx_volume: DiskSource | None = None
+
+
+class Volume(MigratedSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: EmptyDirSource | None = None
     host_path: HostPathSource | None = None
+    iscsi: DiskSource | None = None
+    rbd: DiskSource | None = None

@@ -6,7 +6,7 @@ from moorage.cluster.changes import NodeChange
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.plugin import Filter
-from moorage.framework.results import Rejection
+from moorage.framework.results import Rejection, fixed
 from moorage.objects.taints import Taint, tolerated
 
 # A condition, its bad status, the taint whose toleration excuses it, and the reason.
@@ -28,4 +28,4 @@ class CheckNodeCondition(Filter):
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
         for condition, status, taint, reason in _FAULTS:
             if not tolerated(Taint(f"node.kubernetes.io/{taint}", "NoSchedule"), pod.spec.tolerations):
-                yield Rejection(reason, nodes.condition(condition, status), detail=f"{condition} is {status}".format)
+                yield Rejection(reason, nodes.condition(condition, status), detail=fixed(f"{condition} is {status}"))

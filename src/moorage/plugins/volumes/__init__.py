@@ -1,0 +1,1 @@
+"""The indexes and lookups that the four volume plugins share."""
