@@ -67,7 +67,9 @@ def nobody_is_stranded(world):
         pod, profile = entry.pod, entry.profile
         if entry.state == "gated" and not any(plugin.pre_enqueue(pod) for plugin in profile.pre_enqueue):
             raise StrandedError(f"{pod.key} is gated by nothing")
-        if entry.state != "unschedulable" or pod.object.terminating or world.doorman in entry.rejectors:
+        if entry.state != "unschedulable" or pod.object.terminating:
+            continue
+        if world.doorman in entry.rejectors and "doorman" in pod.annotations:
             continue
         diagnosis = diagnose(profile, pod)
         parked = f"{pod.key}, parked by {[plugin.name for plugin in entry.rejectors]},"
@@ -152,6 +154,10 @@ def answers(engine):
 def caches_are_fresh(world):
     """Compares with an engine that has only ever seen the present."""
     engine, fresh = world.engine, world.new_engine()
+    if any(pod.spec.volumes or pod.spec.resource_claims for pod in engine.pods.known.values()) and (
+        engine.attempts.bindings or not world.at_rest
+    ):
+        return  # volumes and devices promised to a pod that is being bound are known to this engine alone
     for kind, manifests in world.server.told.items():
         for manifest in manifests.values() if kind != "Pod" else ():
             (fresh.cluster.set_node if kind == "Node" else fresh.cluster.put)(decoded(manifest))

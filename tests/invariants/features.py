@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from moorage.objects.node import HOSTNAME, ZONE
+from tests.invariants import devices, volumes
 from tests.invariants.oracle import REQUIRED
 from tests.invariants.server import TERMINATE
 
@@ -26,6 +27,7 @@ class Feature:
     moves: list[Callable] = field(default_factory=list)
     """Anything else, as functions of the world and a `Random`."""
     args: dict = field(default_factory=dict)
+    extenders: list[dict] = field(default_factory=list)
 
 
 def spec(**fields):
@@ -187,6 +189,13 @@ HARD_DEFAULTS = {
     "defaultConstraints": [{"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "minDomains": 3}],
 }
 
+EXTENDER = {
+    "urlPrefix": "http://127.0.0.1:1",
+    "filterVerb": "filter",
+    "preemptVerb": "preempt",
+    "nodeCacheCapable": True,
+}
+
 FEATURES = {
     "resources": Feature(new_pod=[lambda r: {"container": container(r.randint(1, 2))}], node=[room], moves=[resize]),
     "ports": Feature(new_pod=[host_port]),
@@ -214,12 +223,42 @@ FEATURES = {
         new_pod=[lambda r: spec(priority=r.randint(0, 3), preemptionPolicy=r.choice([None] * 5 + ["Never"]))],
         objects=[budget],
     ),
+    "exclusive claims": Feature(
+        new_pod=[volumes.mount],
+        objects=[*volumes.claims(bound=1, modes=("ReadWriteOnce", "ReadWriteOncePod")), *volumes.volumes()],
+    ),
+    "zonal volumes": Feature(
+        new_pod=[volumes.mount], node=[zone], objects=[*volumes.claims(bound=1), *volumes.volumes(placed_by="label")]
+    ),
+    "volume limits": Feature(
+        new_pod=[volumes.mount],
+        objects=[
+            *(*volumes.claims(bound=0.6), *volumes.volumes(), volumes.storage_class),
+            *(*volumes.limits(NODES), volumes.attachment),
+        ],
+    ),
+    "delayed claims": Feature(
+        new_pod=[volumes.mount],
+        node=[zone],
+        objects=[
+            *(*volumes.claims(bound=0.2), *volumes.volumes(placed_by="affinity")),
+            *(volumes.storage_class, volumes.csi_driver, volumes.capacity),
+        ],
+        moves=[volumes.bind_claims],
+    ),
+    "devices": Feature(
+        new_pod=[devices.use],
+        node=[zone],
+        objects=[*devices.claims(), *devices.slices(), devices.device_class],
+        moves=[devices.release_claims],
+    ),
     "endings": Feature(moves=[terminate, finish]),
     "other schedulers": Feature(
         new_pod=[lambda r: spec(schedulerName=r.choice(["default-scheduler"] * 3 + ["other"]))],
         moves=[bind_elsewhere, nominate],
     ),
     "permit": Feature(pod=[verdict], moves=[decide_permit]),
+    "extender": Feature(extenders=[EXTENDER]),
     # The world itself looks for these.
     "grace periods": Feature(),
     "slow server": Feature(),

@@ -6,7 +6,15 @@ from collections import defaultdict, deque
 import msgspec
 
 from moorage.engine.inputs import Applied, Deleted
-from moorage.framework.actions import ActionError, BindPod, ClearNomination, DeleteVictim, MarkUnscheduled, Patch
+from moorage.framework.actions import (
+    ActionError,
+    BindPod,
+    CallExtender,
+    ClearNomination,
+    DeleteVictim,
+    MarkUnscheduled,
+    Patch,
+)
 from moorage.objects.kinds import KINDS
 
 TERMINATE = {"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}
@@ -89,6 +97,8 @@ class Server:
                     self.patch("Pod", pod.key, TERMINATE)
                 else:
                     self.delete("Pod", pod.key)
+            case CallExtender(body=body):  # one that agrees to everything, and only takes its time
+                return {field: body.get(field) for field in ("NodeNames", "NodeNameToMetaVictims")}
             case Patch(target, patch):
                 version = self._current(target)["metadata"]["resourceVersion"]
                 if patch.get("metadata", {}).get("resourceVersion", version) != version:

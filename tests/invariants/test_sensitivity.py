@@ -22,10 +22,15 @@ FOCUS = {
     "NodeResourcesFit": [{"resources"}],
     "PodTopologySpread": [{"spread", "taints"}, {"default spread"}, {"replicas", "resources", "taints"}],
     "InterPodAffinity": [{"affinity"}],
+    "VolumeRestrictions": [{"exclusive claims"}],
+    "NodeVolumeLimits": [{"volume limits"}],
+    "VolumeBinding": [{"delayed claims"}, {"delayed claims", "permit"}],
+    "VolumeZone": [{"zonal volumes"}],
+    "DynamicResources": [{"devices"}, {"devices", "permit"}],
     "CheckNodeCondition": [{"conditions"}],
 }
 
-# Declared events whose removal strands nobody, and why.
+# By plugin and event, such as ("NodePorts", "AssignedPodAdd"): those whose removal strands nobody, and why.
 REDUNDANT = {
     ("*", NodeChange.ADDED): "new nodes always count; declaring them only lets the hint turn some down",
 }
@@ -44,16 +49,23 @@ DECLARED = [
 ]
 
 
-def search(focus, *invariants):
+def search(focus, *invariants, played=None):
     for seed in range(MOST_HISTORIES):
-        play(focus[seed % len(focus)], seeds(seed), *invariants)
+        history = (focus[seed % len(focus)], seeds(seed))
+        if played is not None:
+            played.append(history)
+        play(*history, *invariants)
 
 
 @pytest.mark.parametrize(("plugin", "change"), DECLARED)
 def test_each_declared_event_is_needed(monkeypatch, plugin, change):
+    assert plugin.name in FOCUS, "add a Feature that makes this plugin refuse pods, and name it in FOCUS"
     monkeypatch.setattr(plugin, "reads", plugin.reads - {change})
-    with pytest.raises(StrandedError, match=plugin.name):
-        search(FOCUS[plugin.name], checks.nobody_is_stranded)
+    played = []
+    with pytest.raises(StrandedError):
+        search(FOCUS[plugin.name], checks.nobody_is_stranded, played=played)
+    monkeypatch.undo()
+    play(*played[-1], checks.nobody_is_stranded)  # it was the missing event that stranded the pod
 
 
 def test_what_is_listed_as_redundant_is_declared():

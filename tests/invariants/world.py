@@ -66,8 +66,11 @@ class World(Observer):
     def new_engine(self, observer=None):
         args = [{"name": name, "args": given} for feature in self.features for name, given in feature.args.items()]
         profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Doorman"}]}}, "pluginConfig": args}
-        configuration = parse_configuration({"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]})
-        return build_engine(configuration, observer=observer, max_parked=math.inf, plugins=[Doorman])
+        extenders = [extender for feature in self.features for extender in feature.extenders]
+        document = {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile], "extenders": extenders}
+        return build_engine(
+            parse_configuration(document), live=True, observer=observer, max_parked=math.inf, plugins=[Doorman]
+        )
 
     def _all(self, field):
         return list(dict.fromkeys(item for feature in self.features for item in getattr(feature, field)))
@@ -255,6 +258,6 @@ class World(Observer):
 
 
 def _describe(action):
-    subject = getattr(action, "pod", None) or action.target
-    details = (getattr(action, name, "") for name in ("node", "nominated", "message", "patch"))
+    subject = getattr(action, "pod", None) or getattr(action, "target", None) or action.body["Pod"]
+    details = (getattr(action, name, "") for name in ("node", "verb", "nominated", "message", "patch"))
     return type(action).__name__, subject.key, *filter(None, details)

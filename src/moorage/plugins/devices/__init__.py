@@ -1,0 +1,1 @@
+"""The parts of DynamicResources: what is offered, what is held, what claims ask for, and the search between them."""

@@ -1,0 +1,147 @@
+"""Which devices are held: by claims as watched, by our writes that the watch has yet to show, and by Reserve."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from moorage.cluster.cluster import Cluster, Listener
+from moorage.objects.devices import AllocationResult, DeviceId, ResourceClaim, ResourceClaimConsumerReference
+from moorage.objects.meta import KubeObject
+from moorage.plugins.devices.inventory import Inventory
+
+Consumer = ResourceClaimConsumerReference
+
+DOUBT_SECONDS = 120.0
+"""Twice as long as an API server works on a request."""
+
+
+@dataclass(slots=True)
+class Use:
+    """The pods between Reserve and the end of PreBind that use one claim."""
+
+    planned: AllocationResult | None = None
+    """What Reserve chose, until the claim is seen to be allocated."""
+    pods: set[Consumer] = field(default_factory=set)
+    writing: dict[Consumer, None] = field(default_factory=dict)
+    """Those that have reached PreBind."""
+
+
+@dataclass(slots=True)
+class _Doubt:
+    """Allocations that were sent, on condition that the claim was as in `base`, and may yet be stored."""
+
+    base: ResourceClaim
+    devices: frozenset[DeviceId]
+    expires: float
+
+
+class Ledger(Listener):
+    """Claims are known by key and UID: a namesake inherits nothing."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self.freed_by: dict[str, KubeObject] = {}
+        """By key, the last version of a claim whose arrival freed devices."""
+        self.written_for: dict[str, set[Consumer]] = {}
+        """By claim, the pods that we have reserved it for, or tried to."""
+        self._inventory = cluster.listener(Inventory)
+        self._uses: dict[str, dict[str, Use]] = {}
+        self._replies: dict[str, ResourceClaim] = {}
+        self._doubts: dict[str, _Doubt] = {}
+        self._held: dict[str, frozenset[DeviceId]] = {}
+
+    def claim(self, key: str) -> ResourceClaim | None:
+        """The newest version that is known."""
+        return self._replies.get(key) or self.cluster.get(ResourceClaim, key)
+
+    def use(self, claim: ResourceClaim) -> Use | None:
+        return self._uses.get(claim.key, {}).get(claim.metadata.uid)
+
+    def allocation(self, claim: ResourceClaim) -> AllocationResult | None:
+        """Stored or planned."""
+        use = self.use(claim)
+        return claim.status.allocation or (use.planned if use else None)
+
+    def doubted(self, claims: Iterable[ResourceClaim]) -> Counter[DeviceId]:
+        """Holds that do not count against these claims: of two writes on one condition, only one can be stored."""
+        return Counter(device for c in claims if c.key in self._doubts for device in self._doubts[c.key].devices)
+
+    def reserve(self, claim: ResourceClaim, pod: Consumer, planned: AllocationResult | None) -> None:
+        use = self._uses.setdefault(claim.key, {}).setdefault(claim.metadata.uid, Use())
+        use.pods.add(pod)
+        use.planned = planned or use.planned
+        self._recount(claim.key)
+
+    def release(self, claim: ResourceClaim, pod: Consumer) -> None:
+        if use := self.use(claim):
+            use.pods.discard(pod)
+            use.writing.pop(pod, None)
+            if not use.pods:
+                del self._uses[claim.key][claim.metadata.uid]
+                if not self._uses[claim.key]:
+                    del self._uses[claim.key]
+                self._recount(claim.key)
+
+    def stored(self, reply: ResourceClaim) -> None:
+        """The API server's answer to a write."""
+        known = self.claim(reply.key)
+        if known is not None and known.metadata.uid == reply.metadata.uid and _is_newer(reply, known):
+            self._replies[reply.key] = reply
+            self._recount(reply.key)
+
+    def doubt(self, base: ResourceClaim, allocation: AllocationResult, now: float) -> None:
+        """Nobody knows whether this allocation was stored, so its devices stay held until the claim shows."""
+        if self.claim(base.key) != base:
+            return
+        earlier = self._doubts.get(base.key)
+        devices = allocation.occupied | (earlier.devices if earlier else frozenset())
+        self._doubts[base.key] = _Doubt(base, devices, now + DOUBT_SECONDS)
+        self._recount(base.key)
+
+    def expire(self, now: float) -> None:
+        for key in [key for key, doubt in self._doubts.items() if doubt.expires <= now]:
+            del self._doubts[key]
+            self._recount(key)
+
+    def object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
+        changed = new or old
+        if not isinstance(changed, ResourceClaim):
+            return
+        key, reply = changed.key, self._replies.get(changed.key)
+        if reply and (new is None or new.metadata.uid != reply.metadata.uid or not _is_newer(reply, changed)):
+            del self._replies[key]
+        if isinstance(old, ResourceClaim) and key in self.written_for:
+            self.written_for[key] -= set(old.status.reserved_for) - set(changed.status.reserved_for)
+        freed = self._recount(key)
+        if new is None:
+            self.freed_by.pop(key, None)
+            self.written_for.pop(key, None)
+        elif freed:
+            self.freed_by[key] = new
+
+    def _recount(self, key: str) -> bool:
+        """Says whether any device was freed."""
+        claim, doubt = self.claim(key), self._doubts.get(key)
+        if doubt and claim != doubt.base:  # the write's condition can no longer hold
+            del self._doubts[key]
+            doubt = None
+        held = doubt.devices if doubt else frozenset()
+        if claim and claim.status.allocation:
+            held |= claim.status.allocation.occupied
+            if current := self.use(claim):
+                current.planned = None
+        for use in self._uses.get(key, {}).values():
+            if use.planned:
+                held |= use.planned.occupied
+        before = self._held.pop(key, frozenset())
+        if held:
+            self._held[key] = held
+        self._inventory.hold(held - before, 1)
+        self._inventory.hold(before - held, -1)
+        return bool(before - held)
+
+
+def _is_newer(a: ResourceClaim, b: ResourceClaim) -> bool:
+    """Files need not have versions, and an offline write is seen before it is answered."""
+    first, second = a.metadata.resource_version, b.metadata.resource_version
+    return first.isdecimal() and second.isdecimal() and int(first) > int(second)
