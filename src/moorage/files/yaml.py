@@ -4,47 +4,19 @@ Documents are built from libyaml's events, without recursion. That is three time
 lets nesting and alias expansion be refused before they cost anything.
 """
 
-import re
-from functools import lru_cache
 from typing import Any
 
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
 from moorage.errors import InputError
+from moorage.objects.yaml import plain_scalar
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 5_000_000
 
-_WORDS: dict[str, bool | None] = {
-    spelling: value
-    for words, value in (("true yes y on", True), ("false no n off", False), ("null ~", None))
-    for word in words.split()
-    for spelling in (word, word.capitalize(), word.upper())
-} | {"": None}
-_INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22}|0b[01]{1,64}|0|[1-9][0-9]{0,18})")
-_OCTAL = re.compile(r"[-+]?0[0-7]{1,22}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:binary", "tag:yaml.org,2002:timestamp")
 _NO_KEY, _MERGE = object(), object()
-
-
-@lru_cache(maxsize=1 << 12)
-def _plain(text: str) -> Any:
-    """An unquoted scalar. Unlike in YAML 1.1, dates, `=` and `22:22` stay strings, and `129e6` is a number."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in "0123456789+-." or len(text) > 80:
-        return text
-    digits = text.replace("_", "")
-    if _INTEGER.fullmatch(digits):
-        return int(digits, 0)
-    if _OCTAL.fullmatch(digits):
-        return int(digits, 8)
-    if _FLOAT.fullmatch(digits):
-        number = float(digits)
-        return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    return text
 
 
 def load_documents(text: str) -> list[Any]:
@@ -83,12 +55,12 @@ def _build(next_event: Any) -> list[Any]:
             value = event.value
             values += 1
             if event.anchor:
-                anchors[event.anchor] = (value if event.style else _plain(value), 1)
+                anchors[event.anchor] = (value if event.style else plain_scalar(value), 1)
             if key is _NO_KEY and type(container) is dict:
                 key = _MERGE if value == "<<" and not event.style else value
                 continue
             if not event.style and event.tag not in _STRING_TAGS:
-                value = _plain(value)
+                value = plain_scalar(value)
         elif kind is MappingStartEvent or kind is SequenceStartEvent:
             if len(enclosing) == MAX_DEPTH:
                 raise refuse(f"nesting is deeper than the limit of {MAX_DEPTH} levels")
@@ -130,16 +102,3 @@ def _build(next_event: Any) -> list[Any]:
             container[key] = value
             key = _NO_KEY
     return documents
-
-
-class _Dumper(yaml.CSafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Quotes strings such as `y` and `12e4`, which kubectl would read as something else."""
-        return self.represent_scalar(_STRING_TAGS[1], text, None if isinstance(_plain(text), str) else '"')
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def dump_document(document: Any) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
