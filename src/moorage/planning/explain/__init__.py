@@ -1,0 +1,1 @@
+"""Why a pod is pending and what would place it, or how the nodes rank for it."""

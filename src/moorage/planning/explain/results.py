@@ -1,0 +1,82 @@
+"""The answer of explain. Field names are the JSON's: add to them, never rename or drop one."""
+
+from typing import Literal
+
+from moorage.planning.results import NodeUsage, Record, Rejected
+
+PodState = Literal["fits", "fits by evicting", "does not fit", "gated", "other scheduler", "running", "finished"]
+
+
+class Blocker(Record, frozen=True):
+    plugin: str
+    reason: str
+    """In kube-scheduler's words."""
+    detail: str
+    """The names and numbers behind the reason. May be empty."""
+
+
+class NodeGroup(Record, frozen=True):
+    """Nodes that are refused for the same reasons."""
+
+    nodes: list[str]
+    label: str
+    """A `key=value` that these nodes have and no others do. May be empty."""
+    blockers: list[Blocker]
+    """Those of the first node, which comes closest to fitting."""
+    uniform: bool
+    """The details are the same on every node. If not, they are the first node's alone."""
+
+
+class Preemption(Record, frozen=True):
+    node: str
+    victims: list[str]
+
+
+class Fix(Record, frozen=True):
+    """Changes that, made together in a trial, let the pod pass every filter."""
+
+    summary: str
+    nodes: int
+    """How many nodes then fit."""
+    node: str
+    """The best of them."""
+    steps: list[str]
+    """The changes, which `summary` joins into one line."""
+
+
+class PodExplanation(Record, frozen=True):
+    pod: str
+    owner: str
+    state: PodState
+    summary: str
+    """The state's grounds, in one line."""
+    node: str | None
+    """Where the pod runs, or would be bound."""
+    feasible: list[str]
+    """Best first."""
+    scores: dict[str, dict[str, int]]
+    """By feasible node and plugin, weighted."""
+    totals: dict[str, int]
+    rejected: dict[str, list[Blocker]]
+    """Every blocker of every other node."""
+    groups: list[NodeGroup]
+    """`rejected` with alike nodes together, those with the fewest blockers first."""
+    message: str | None
+    """What kube-scheduler would say, when no node is feasible or the pod is gated."""
+    preemption: Preemption | None
+    fixes: list[Fix]
+    """Alternatives, smallest first."""
+    notes: list[str]
+    """Whatever else bears on this pod, a sentence each."""
+
+
+class Explanation(Record, frozen=True):
+    summary: str
+    """How many pods are in each state, in one line."""
+    ok: bool
+    """What --check tests: each pod runs or would be bound, and no applied workload is rejected."""
+    pods: list[PodExplanation]
+    rejected: list[Rejected]
+    """Workloads that have no pod to explain, because the API server would refuse it."""
+    nodes: list[NodeUsage]
+    warnings: list[str]
