@@ -27,3 +27,10 @@ def did_you_mean(word: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
     """A clause to end a message with, or nothing."""
     guess = nearest(word, valid, cutoff)
     return f"; did you mean {guess!r}?" if guess else ""
+
+
+def printable(text: str) -> str:
+    """Control characters in users' text, spelt out so that they cannot act on a terminal or reorder a page."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

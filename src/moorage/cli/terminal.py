@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from moorage.errors import printable
+
 QUIET_SECONDS = 1.0
 """Shorter runs show no bar, and do not pay for importing Rich."""
 
 
 def say(level: str, message: str) -> None:
-    """Messages quote users' text, so control characters are shown rather than sent to the terminal."""
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in message)
-    print(f"{level}: {shown}", file=sys.stderr)
+    print(f"{level}: {printable(message)}", file=sys.stderr)
 
 
 def show(result: Any, output: str) -> None:

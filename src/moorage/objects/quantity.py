@@ -60,10 +60,14 @@ def format_amount(resource: str, value: int) -> str:
     if resource == CPU:
         return f"{value}m" if value % 1000 else str(value // 1000)
     spellings = [str(value)]
-    if value and (resource in (MEMORY, EPHEMERAL_STORAGE, "storage") or resource.startswith("hugepages-")):
+    if value and is_bytes(resource):
         units = {s: 1 << bits for s, bits in _BINARY.items()} | {s: 10**p for s, p in _DECIMAL.items() if p > 0}
         spellings += [f"{value // unit}{suffix}" for suffix, unit in units.items() if value % unit == 0]
     return min(spellings, key=len)
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, EPHEMERAL_STORAGE, "storage") or resource.startswith("hugepages-")
 
 
 def is_extended(resource: str) -> bool:

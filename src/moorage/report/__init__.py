@@ -1,16 +1,23 @@
-"""Writes a command's result as JSON or YAML. Each format imports only what it needs."""
+"""Writes a command's result as a table, JSON, YAML or a page. Each format imports only what it needs."""
 
 from typing import TextIO
 
 import msgspec
 
+from moorage.planning.results import Record
+
 __all__ = ["write"]
 
 
-def write(result: msgspec.Struct, format: str, stream: TextIO) -> None:
+def write(result: Record, format: str, stream: TextIO) -> None:
     if format == "json":
         stream.write(msgspec.json.format(msgspec.json.encode(result), indent=2).decode() + "\n")
-    else:
+    elif format == "yaml":
         from moorage.objects.yaml import dump_document
 
         stream.write(dump_document(msgspec.json.decode(msgspec.json.encode(result))))
+    else:
+        from moorage.report.terminal import write_text
+        from moorage.report.views import describe
+
+        write_text(describe(result), stream)

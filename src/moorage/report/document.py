@@ -1,0 +1,84 @@
+"""What a report says, apart from how it looks. Views write these, and the terminal and the page both show them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from moorage.planning.results import NodeUsage
+
+NOT_MODELLED = "Not modelled: admission webhooks, autoscalers, extenders."
+
+Tone = Literal["plain", "strong", "faint", "good", "warn", "bad"]
+
+
+class Span(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+Text = str | Span | list[str | Span]
+
+
+def spans(text: Text) -> list[Span]:
+    return [Span(part) if isinstance(part, str) else part for part in (text if isinstance(text, list) else [text])]
+
+
+class Paragraph(NamedTuple):
+    text: Text
+
+
+class Table(NamedTuple):
+    """The last column may hold prose."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Text]]
+    numeric: Sequence[str] = ()
+    """The columns to align to the right."""
+    limit: int = 40
+    """A terminal shows this many rows."""
+
+
+class Item(NamedTuple):
+    head: Text
+    lines: Sequence[Text] = ()
+    names: Sequence[str] = ()
+    """All that the head abbreviates, for the page to unfold and to filter by."""
+
+
+class Items(NamedTuple):
+    items: Sequence[Item]
+    numbered: bool = False
+    limit: int = 20
+
+
+class Section(NamedTuple):
+    title: Text
+    blocks: Sequence["Block"]
+
+
+class Cards(NamedTuple):
+    """Sections about one subject each. The page's filter keeps or hides each as a whole."""
+
+    cards: Sequence[Section]
+    limit: int = 50
+
+
+Block = Paragraph | Table | Items | Section | Cards
+
+
+class Document(NamedTuple):
+    command: str
+    verdict: Span
+    grounds: str
+    blocks: Sequence[Block]
+    nodes: Sequence[NodeUsage] = ()
+    marks: Mapping[str, Sequence[str]] = {}
+    """By node, what happens there."""
+    warnings: Sequence[str] = ()
+    page_only_nodes: bool = False
+    """The nodes are background, which a terminal leaves out."""
+
+
+def section(title: str, block: Table | Items | Cards) -> list[Section]:
+    """Nothing, if the block is empty."""
+    entries = block.rows if isinstance(block, Table) else block.items if isinstance(block, Items) else block.cards
+    return [Section(Span(title, "strong"), [block])] if entries else []

@@ -1,0 +1,86 @@
+"""explain."""
+
+from collections.abc import Iterable, Iterator
+
+from moorage.planning.explain.results import Explanation, Fix, NodeGroup, PodExplanation
+from moorage.planning.outcome import plural
+from moorage.report.document import Block, Cards, Document, Item, Items, Paragraph, Section, Span, Table, Text, section
+from moorage.report.views import pods
+from moorage.report.wording import some, verdict
+
+BEST_NODES = 5
+
+
+def explanation(result: Explanation) -> Document:
+    blocks: list[Block] = [*([cards(result.pods)] if result.pods else [])]
+    blocks += section("Rejected, so without pods", pods.rejected(result.rejected))
+    marks: dict[str, list[str]] = {}
+    for pod in result.pods:
+        if pod.node:
+            marks.setdefault(pod.node, []).append(f"{'has' if pod.state == 'running' else 'would take'} {pod.pod}")
+    speaks_for_itself = len(result.pods) == 1 and not result.rejected
+    headline = Span("" if speaks_for_itself else result.summary, "good" if result.ok else "strong")
+    return Document("explain", headline, "", blocks, result.nodes, marks, result.warnings, page_only_nodes=True)
+
+
+def cards(explained: Iterable[PodExplanation]) -> Cards:
+    """Replicas that get the same answer share a card."""
+    alike: dict[tuple[object, ...], list[PodExplanation]] = {}
+    for pod in explained:
+        details = (tuple(group.blockers) for group in pod.groups)
+        key = (pod.owner, pod.state, pod.summary, pod.message, pod.node, *pod.notes, *details)
+        alike.setdefault(key, []).append(pod)
+    return Cards([_card(first, [pod.pod for pod in others]) for first, *others in alike.values()])
+
+
+def _card(pod: PodExplanation, twins: list[str]) -> Section:
+    also = f" and {len(twins):,} more of {pod.owner}" if twins else ""
+    return Section([Span(pod.pod, "strong"), also, ": ", verdict(pod.state)], list(_findings(pod)))
+
+
+def _findings(pod: PodExplanation) -> Iterator[Block]:
+    yield Paragraph(pod.message or pod.summary)
+    if pod.preemption:
+        victims = pod.preemption.victims
+        yield Items([Item(f"Preempts {some(victims, 5)} on {pod.preemption.node}", names=victims)])
+    yield from section("Best nodes", _ranking(pod))
+    yield from section("Blockers", Items([_group(group) for group in pod.groups], limit=12))
+    yield from section("Fixes, each proved by a trial", Items([_fix(fix) for fix in pod.fixes], numbered=True))
+    yield from map(Paragraph, pod.notes)
+
+
+def _group(group: NodeGroup) -> Item:
+    names = group.nodes
+    if len(names) == 1:
+        head: Text = Span(names[0], "strong")
+    else:
+        which = plural(len(names), "node") + (f" with {group.label}" if group.label else "")
+        head = [Span(which, "strong"), Span(f" ({some(names)})", "faint")]
+    sample = "" if group.uniform else f" on {names[0]}"
+    lines: list[Text] = [
+        [Span(b.reason.removeprefix("node(s) "), "warn"), f"{sample}: {b.detail}" if b.detail else ""]
+        for b in group.blockers
+    ]
+    return Item(head, lines, names)
+
+
+def _fix(fix: Fix) -> Item:
+    where = fix.node if fix.nodes == 1 else f"{plural(fix.nodes, 'node')}, best {fix.node}"
+    return Item([fix.summary, Span(f" → fits {where}", "good")])
+
+
+def _ranking(pod: PodExplanation) -> Table:
+    """The best nodes and the pod's own, with the scores that tell them apart."""
+    shown = [(n, node) for n, node in enumerate(pod.feasible, 1) if n <= BEST_NODES or node == pod.node]
+    plugins = dict.fromkeys(plugin for _, node in shown for plugin in pod.scores.get(node, ()))
+    telling = [p for p in plugins if len({pod.scores[node].get(p, 0) for _, node in shown}) > 1]
+    rows: list[list[Text]] = [
+        [
+            Span(node, "good" if node == pod.node else "plain"),
+            f"{rank:,}",
+            str(pod.totals.get(node, "")),
+            ", ".join(f"{plugin} {pod.scores[node].get(plugin, 0)}" for plugin in telling),
+        ]
+        for rank, node in shown
+    ]
+    return Table(["node", "rank", "score", "where they differ"], rows, ["rank", "score"])

@@ -1,0 +1,70 @@
+"""Lists of pods and workloads that several commands show. Pods with one owner and one fate share an entry."""
+
+from collections.abc import Iterable, Sequence
+
+from moorage.planning.outcome import plural
+from moorage.planning.results import Blocked, Evicted, Pending, Rejected, Workload
+from moorage.report.document import Item, Items, Span, Table, Text
+from moorage.report.wording import change, some
+
+
+def workloads(changed: Iterable[Workload]) -> Table:
+    """Those that are worse off come first."""
+    rows: list[list[Text]] = [
+        [
+            workload.owner,
+            change(workload.bound_before, workload.bound),
+            Span(change(workload.pending_before, workload.pending), "bad" if _waits(workload) else "plain"),
+            _rollout(workload),
+        ]
+        for workload in sorted(changed, key=lambda w: not (_waits(w) or w.rollout == "stuck"))
+    ]
+    return Table(["workload", "bound", "pending", "rollout"], rows, ["bound", "pending"])
+
+
+def _waits(workload: Workload) -> bool:
+    return workload.pending > workload.pending_before
+
+
+def _rollout(workload: Workload) -> Text:
+    if workload.rollout in (None, "complete"):
+        return Span(workload.rollout or "", "good")
+    tone = Span(workload.rollout or "", "bad" if workload.rollout == "stuck" else "warn")
+    return [tone, f", {workload.updated or 0:,} of {workload.bound:,} updated"]
+
+
+def pending(pods: Iterable[Pending]) -> Items:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for pod in pods:
+        alike.setdefault((pod.owner, pod.message), []).append(pod.pod)
+    return Items([Item(subject(owner, keys), [message], keys) for (owner, message), keys in alike.items()])
+
+
+def subject(owner: str, pods: Sequence[str]) -> list[str | Span]:
+    if len(pods) == 1:
+        return [Span(pods[0], "strong")]
+    return [Span(owner, "strong"), f", {plural(len(pods), 'pod')}"]
+
+
+def displaced(pods: Iterable[Evicted | Blocked]) -> Table:
+    alike: dict[tuple[str, bool], list[Evicted | Blocked]] = {}
+    for pod in pods:
+        alike.setdefault((pod.owner, isinstance(pod, Evicted) and pod.lost), []).append(pod)
+    rows: list[list[Text]] = [
+        [
+            group[0].pod if len(group) == 1 else f"{owner}, {plural(len(group), 'pod')}",
+            some(sorted({pod.node for pod in group}), 1),
+            [*([Span("lost", "bad"), ": "] if lost else []), _reasons(group)],
+        ]
+        for (owner, lost), group in sorted(alike.items(), key=lambda entry: not entry[0][1])
+    ]
+    return Table(["pod", "node", "why"], rows, limit=20)
+
+
+def _reasons(pods: Sequence[Evicted | Blocked]) -> str:
+    first, *others = dict.fromkeys(pod.reason for pod in pods)
+    return f"{first} (and {len(others):,} more)" if others else first
+
+
+def rejected(refusals: Iterable[Rejected]) -> Items:
+    return Items([Item(Span(refusal.owner, "strong"), [refusal.reason]) for refusal in refusals])

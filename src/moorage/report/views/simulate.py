@@ -1,0 +1,67 @@
+"""simulate, and simulate --lose-each."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from moorage.planning.results import Loss, Losses, Simulation
+from moorage.report.document import Block, Cards, Document, Paragraph, Section, Span, Table, Text, section
+from moorage.report.views import pods
+from moorage.report.wording import some, verdict
+
+
+def simulation(result: Simulation) -> Document:
+    blocks: list[Block] = [
+        *section("Workloads that changed", pods.workloads(w for w in result.workloads if w.changed)),
+        *section("Rejected", pods.rejected(r for r in result.rejected if not r.already_rejected)),
+        *section("Left pending", pods.pending(pod for pod in result.pending if not pod.already_pending)),
+        *section("Blocking a drain", pods.displaced(result.blocked)),
+        *section("Evicted", pods.displaced(result.evicted)),
+        *as_before("Pending", [pod.pod for pod in result.pending if pod.already_pending]),
+        *as_before("Rejected", [refusal.owner for refusal in result.rejected if refusal.already_rejected]),
+    ]
+    marks = count_by_node(placed=(pod.node for pod in result.placed), evicted=(pod.node for pod in result.evicted))
+    return Document("simulate", verdict(result.verdict), result.summary, blocks, result.nodes, marks, result.warnings)
+
+
+def as_before(what: str, names: list[str]) -> list[Paragraph]:
+    text = f"{what} as before: {some(names)}. `moorage explain` says why."
+    return [Paragraph(Span(text, "faint"))] if names else []
+
+
+def count_by_node(**nodes_by_event: Iterable[str]) -> dict[str, list[str]]:
+    marks: dict[str, list[str]] = {}
+    for event, nodes in nodes_by_event.items():
+        for node, count in Counter(nodes).items():
+            marks.setdefault(node, []).append(f"{count:,} {event}")
+    return marks
+
+
+def losses(result: Losses) -> Document:
+    failed = [loss for loss in result.losses if not loss.ok]
+    rows: list[list[Text]] = [
+        [loss.value, f"{len(loss.nodes):,}", verdict(loss.verdict), loss.summary]
+        for loss in sorted(result.losses, key=lambda loss: loss.ok)
+    ]
+    tried = f"{len(result.losses):,} {'loss' if len(result.losses) == 1 else 'losses'} by {result.label}"
+    return Document(
+        "simulate --lose-each",
+        Span("does not survive", "bad") if failed else Span("survives", "good"),
+        f"pods are left pending or lost in {len(failed):,} of {tried}" if failed else f"all of {tried}",
+        [
+            Table(["lost", "nodes", "verdict", "outcome"], rows, ["nodes"]),
+            *([Cards([_loss(loss) for loss in failed], limit=5)] if failed else []),
+        ],
+        warnings=result.warnings,
+    )
+
+
+def _loss(loss: Loss) -> Section:
+    short_of_pods = (w for w in loss.workloads if w.bound < w.bound_before or w.pending > w.pending_before)
+    return Section(
+        Span(f"Without {loss.value}", "strong"),
+        [
+            *section("Workloads left short", pods.workloads(short_of_pods)),
+            *section("Left pending", pods.pending(loss.pending)),
+            *section("Not replaced", pods.displaced(loss.lost)),
+        ],
+    )
