@@ -16,6 +16,11 @@ def write(result: Record, format: str, stream: TextIO) -> None:
         from moorage.objects.yaml import dump_document
 
         stream.write(dump_document(msgspec.json.decode(msgspec.json.encode(result))))
+    elif format == "html":
+        from moorage.report.page import write_page
+        from moorage.report.views import describe
+
+        write_page(describe(result), stream)
     else:
         from moorage.report.terminal import write_text
         from moorage.report.views import describe

@@ -36,6 +36,12 @@ class Table(NamedTuple):
     limit: int = 40
     """A terminal shows this many rows."""
 
+    @property
+    def used_columns(self) -> list[int]:
+        """Those with something in them."""
+        columns = enumerate(zip(*self.rows, strict=True))
+        return [index for index, cells in columns if any(span.text for cell in cells for span in spans(cell))]
+
 
 class Item(NamedTuple):
     head: Text

@@ -16,7 +16,7 @@ _CODE = re.compile("\x1b\\[[0-9;]*m")
 _ASCII = str.maketrans({"→": "->"})
 _UNLIMITED = 1 << 30
 _WIDEST = 120  # longer lines are hard to follow
-_NARROWEST_PROSE = 28
+_NARROWEST_PROSE = 20
 
 
 def write_text(document: Document, stream: TextIO) -> None:
@@ -81,7 +81,7 @@ class Layout:
     def _table(self, table: Table, indent: str) -> Iterator[str]:
         header = [self._paint(Span(column.upper(), "faint")) for column in table.columns]
         rows = [[self._paint(cell) for cell in row] for row in table.rows[: table.limit]]
-        used = [index for index in range(len(header)) if any(row[index] for row in rows)]
+        used = table._replace(rows=table.rows[: table.limit]).used_columns
         lines = [[row[index] for index in used] for row in (header, *rows)]
         widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
         start = len(indent) + sum(widths[:-1]) + 2 * len(widths[:-1])

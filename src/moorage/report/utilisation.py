@@ -1,5 +1,6 @@
 """How full the nodes are: each of a few, or for many each zone and the nodes that changed."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from moorage.planning.results import NodeUsage, Usage
@@ -46,8 +47,15 @@ def total_share(nodes: Sequence[NodeUsage], resource: str) -> str:
     return change(before, percent(sum(usage.requested for usage in now), sum(usage.allocatable for usage in now)))
 
 
+def resource_names(nodes: Iterable[NodeUsage]) -> dict[str, str]:
+    """By resource, its heading: `gpu` for `nvidia.com/gpu`, unless there is another `gpu`."""
+    short = {resource: resource.rpartition("/")[2] for node in nodes for resource in node.resources}
+    taken = Counter(short.values())
+    return {resource: name if taken[name] == 1 else resource for resource, name in short.items()}
+
+
 def utilisation(nodes: Sequence[NodeUsage]) -> list[Section]:
-    resources = list(dict.fromkeys(resource for node in nodes for resource in node.resources))
+    resources = resource_names(nodes)
     if len(nodes) <= FEW_NODES:
         ordered = [node for members in by_zone(nodes).values() for node in members]
         return section("Nodes, by share requested", _node_table(ordered, resources, FEW_NODES))
@@ -56,9 +64,10 @@ def utilisation(nodes: Sequence[NodeUsage]) -> list[Section]:
         [zone, _count(members), *(total_share(members, resource) for resource in resources)]
         for zone, members in (zones | {"all": list(nodes)} if len(zones) > 1 else zones).items()
     ]
+    amounts = ["nodes", *resources.values()]
     notable = sorted(filter(changed, nodes), key=lambda node: (not node.change, -fullness(node)))
     return [
-        *section("Zones, by share requested", Table(["zone", "nodes", *resources], rows, ["nodes", *resources])),
+        *section("Zones, by share requested", Table(["zone", *amounts], rows, amounts)),
         *section("Nodes that changed, fullest first", _node_table(notable, resources, 15)),
     ]
 
@@ -69,12 +78,12 @@ def _count(nodes: Sequence[NodeUsage]) -> str:
     )
 
 
-def _node_table(nodes: Sequence[NodeUsage], resources: list[str], limit: int) -> Table:
+def _node_table(nodes: Sequence[NodeUsage], resources: dict[str, str], limit: int) -> Table:
     rows: list[list[Text]] = [
         [node.name, node.zone, *(_cell(node.resources.get(resource)) for resource in resources), status(node)]
         for node in nodes
     ]
-    return Table(["node", "zone", *resources, "state"], rows, resources, limit)
+    return Table(["node", "zone", *resources.values(), "state"], rows, list(resources.values()), limit)
 
 
 def _cell(usage: Usage | None) -> Text:

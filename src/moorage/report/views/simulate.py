@@ -49,7 +49,7 @@ def losses(result: Losses) -> Document:
         f"pods are left pending or lost in {len(failed):,} of {tried}" if failed else f"all of {tried}",
         [
             Table(["lost", "nodes", "verdict", "outcome"], rows, ["nodes"]),
-            *([Cards([_loss(loss) for loss in failed], limit=5)] if failed else []),
+            *([Cards([_loss(loss) for loss in failed], limit=3)] if failed else []),
         ],
         warnings=result.warnings,
     )

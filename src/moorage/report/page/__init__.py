@@ -1,0 +1,41 @@
+"""A document as one page that needs no other file. It reads without scripts, which only add the filter."""
+
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+from typing import TextIO
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from moorage.errors import printable
+from moorage.report.document import NOT_MODELLED, Document, spans
+from moorage.report.page.node_map import LEVELS, node_map
+from moorage.report.wording import some
+
+MOST_CARDS = 90
+"""More nodes than this are drawn as small squares, until the filter leaves fewer."""
+
+
+def write_page(document: Document, stream: TextIO) -> None:
+    environment = Environment(
+        loader=PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(spans=spans, some=some, kind=lambda block: type(block).__name__)
+    style, script = (Markup(files(__name__).joinpath(name).read_text("utf-8")) for name in ("page.css", "page.js"))
+    page = environment.get_template("page.html").render(
+        document=document,
+        zones=node_map(document.nodes, document.marks),
+        levels=LEVELS,
+        most_cards=MOST_CARDS,
+        not_modelled=NOT_MODELLED,
+        style=style,
+        script=script,
+        script_digest=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+    stream.write(page + "\n")
