@@ -51,7 +51,7 @@ spec:
             - {name: tmp, mountPath: /tmp} # the self-signed certificate passes through a file
       volumes:
         - name: config
-          configMap: {name: moorage}
+          configMap: {name: moorage-config}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
 ---

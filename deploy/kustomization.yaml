@@ -7,7 +7,7 @@ resources:
   - rbac.yaml
   - deployment.yaml
 configMapGenerator:
-  - name: moorage
+  - name: moorage-config # not the lease's name: kustomize would add its hash to the Role's resourceNames too
     files: [config.yaml]
 images:
   - name: moorage
