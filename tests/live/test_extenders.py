@@ -67,7 +67,11 @@ def test_filters_scores_and_binds_over_mutual_tls_with_whole_objects(plane, api)
     url = plane.extras.enter_context(extender({"filter": filter_nodes, "score": prioritize, "bind": bind_pod}, tls))
     config = {
         "urlPrefix": url,
-        "filterVerb": "filter", "prioritizeVerb": "score", "bindVerb": "bind", "weight": 5, "enableHTTPS": True,
+        "filterVerb": "filter",
+        "prioritizeVerb": "score",
+        "bindVerb": "bind",
+        "weight": 5,
+        "enableHTTPS": True,
         "tlsConfig": {"serverName": "extender.example", **{k: base64.b64encode(v).decode() for k, v in data.items()}},
     }
     api.create_all([node("a", cpu="64", providerID="x"), node("b", cpu="8", providerID="y"), node("c", providerID="y")])

@@ -4,7 +4,7 @@ import json
 import time
 
 from harness import until
-from harness.manifests import node, pod, priority_class
+from harness.manifests import HOSTNAME, node, pod, priority_class
 from harness.plane import MOORAGE
 
 
@@ -65,12 +65,14 @@ def test_preempts(plane, api):
 
 
 def test_a_repeated_failure_is_one_event_with_a_series(plane, api):
-    api.create_all([node("a", cpu="1"), pod("holder", cpu="1", nodeName="a"), pod("waits", cpu="1")])
-    api.create_all(pod(f"idle-{i}", cpu="0", nodeName="a") for i in range(2))
-    plane.moorage("--pod-max-in-unschedulable-pods-duration=1s")
+    term = {"labelSelector": {"matchLabels": {"app": "rival"}}, "topologyKey": HOSTNAME}
+    shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    api.create_all([node("a"), pod("waits", affinity=shy)])
+    api.create_all(pod(f"rival-{i}", labels={"app": "rival"}, nodeName="a") for i in range(2))
+    plane.moorage()
     until(lambda: events(api, "waits", "FailedScheduling"))
-    api.delete("Pod", "idle-0")
-    until(lambda: events(api, "waits", "FailedScheduling")[0].get("series"), "the series", 45)
+    api.delete("Pod", "rival-0")
+    until(lambda: events(api, "waits", "FailedScheduling")[0].get("series"), "the series")
     assert len(events(api, "waits", "FailedScheduling")) == 1
 
 

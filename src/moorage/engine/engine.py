@@ -95,6 +95,13 @@ class Engine:
         actions, tasks.outbox = tasks.outbox, []
         return actions
 
+    def resume(self) -> list[Action]:
+        """As `step`, but only carries on with attempts that have begun."""
+        tasks = self.state.tasks
+        tasks.run()
+        actions, tasks.outbox = tasks.outbox, []
+        return actions
+
     def _change(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> None:
         cluster = self.cluster
         if kind is Node:

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable
-from importlib.metadata import version
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -18,14 +17,13 @@ from moorage.errors import MoorageError
 from moorage.framework.actions import ActionError
 from moorage.live.credentials import Credentials, CredentialSource
 from moorage.live.pacing import Throttle
+from moorage.live.pool import JSON, Pool
 from moorage.objects.meta import Api, KubeObject
 
 log = logging.getLogger(__name__)
 
-JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-USER_AGENT = f"moorage/{version('moorage')}"
 PAGE_SIZE = 500
 RELOAD_SECONDS = 60
 THROTTLED_TRIES = 10
@@ -120,62 +118,50 @@ class ApiClient:
         self.fence: Callable[[], None] = lambda: None
         """Raises FencedError when nothing may be written."""
         self.on_reply: Callable[[str, int], None] = lambda method, code: None
-        self.patience = timeout + min(5, timeout / 2)
-        self._deadlines = aiohttp.ClientTimeout(sock_connect=min(10, self.patience), sock_read=self.patience)
+        self._patience = timeout + min(5, timeout / 2)
         self._time_limit = f"timeout={math.ceil(timeout * 1000)}ms"
         self._throttle = Throttle(qps, burst) if qps > 0 else None
         self._credentials = login.credentials
-        self._session = self._new_session()
-        self._retired: dict[aiohttp.ClientSession, asyncio.Task[None]] = {}
+        self._pool = Pool(self._credentials, self._patience)
+        self._retired: dict[Pool, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session, closer in list(self._retired.items()):
+        for pool, closer in list(self._retired.items()):
             closer.cancel()
-            await session.close()
-        await self._session.close()
+            await pool.close()
+        await self._pool.close()
 
-    def _new_session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._credentials.tls, limit=0, keepalive_timeout=60),
-            headers={"User-Agent": USER_AGENT, "Accept": JSON, **self._credentials.headers},
-            skip_auto_headers=["Accept-Encoding"],  # compressing costs the API server more than it saves
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=self._deadlines,
-            proxy=self._credentials.proxy,
-            read_bufsize=1 << 18,
-        )
-
-    def _replace_session(self, grace: float) -> None:
-        async def close(session: aiohttp.ClientSession) -> None:
+    def _replace_pool(self, grace: float) -> None:
+        async def close(pool: Pool) -> None:
             await asyncio.sleep(grace)
-            await session.close()
-            del self._retired[session]
+            await pool.close()
+            del self._retired[pool]
 
-        self._retired[self._session] = asyncio.create_task(close(self._session))
-        self._session = self._new_session()
+        self._retired[self._pool] = asyncio.create_task(close(self._pool))
+        self._pool = Pool(self._credentials, self._patience)
 
-    def _current_session(self) -> aiohttp.ClientSession:
+    def _current_pool(self) -> Pool:
         self.login.refresh(RELOAD_SECONDS)
         old, new = self._credentials, self.login.credentials
         if new is not old:
             self._credentials = new
             if (new.headers, new.certificates, new.proxy) != (old.headers, old.certificates, old.proxy):
-                self._replace_session(grace=2 * self.patience)
-        return self._session
+                self._replace_pool(grace=2 * self._patience)
+        return self._pool
 
-    def _no_reply(self, session: aiohttp.ClientSession, error: Exception) -> ApiError:
+    def _no_reply(self, pool: Pool, error: Exception) -> ApiError:
         if not isinstance(error, TimeoutError):
             return ApiError(f"{self._credentials.server}: {str(error) or type(error).__name__}")
-        if session is self._session:  # whatever silenced one connection has probably silenced its neighbours
-            self._replace_session(grace=0)
+        if pool is self._pool:  # whatever silenced one connection has probably silenced its neighbours
+            self._replace_pool(grace=0)
         return ApiError(f"{self._credentials.server} did not answer in time")
 
     async def _open(
         self, method: str, target: str, data: bytes | None, content_type: str
-    ) -> tuple[aiohttp.ClientSession, aiohttp.ClientResponse]:
+    ) -> tuple[Pool, aiohttp.ClientResponse]:
         """Send until the reply is a success. A 401 or 429 means that nothing happened, so those are safe to repeat."""
         tries, reloaded = 0, False
         while True:
@@ -183,22 +169,25 @@ class ApiClient:
                 await self._throttle.wait()
             if data is not None:
                 self.fence()
-            session, credentials = self._current_session(), self._credentials
+            pool, credentials = self._current_pool(), self._credentials
             try:
-                reply = await session.request(
+                sending = pool.session.request(
                     method,
                     URL(credentials.server + target, encoded=True),
                     data=None if data is None else FencedBody(data, content_type, self.fence),
                     server_hostname=credentials.server_name,
                     allow_redirects=False,
                 )
+                reply = await pool.in_time(sending)
                 self.on_reply(method, reply.status)
                 if reply.status < 300:
-                    return session, reply
-                text = await reply.read()
+                    return pool, reply
+                text = await pool.in_time(reply.read())
             except (aiohttp.ClientError, OSError) as error:
+                if isinstance(error.__cause__, FencedError):  # aiohttp wraps what the body raises
+                    raise error.__cause__ from None
                 self.on_reply(method, 0)
-                raise self._no_reply(session, error) from error
+                raise self._no_reply(pool, error) from error
             tries += 1
             if reply.status == 401 and not reloaded:
                 reloaded = True
@@ -217,11 +206,11 @@ class ApiClient:
         """
         data = None if body is None else msgspec.json.encode(body)
         target = f"{path}{'&' if '?' in path else '?'}{self._time_limit}"
-        session, reply = await self._open(method, target, data, content_type)
+        pool, reply = await self._open(method, target, data, content_type)
         try:
-            return await reply.read()
+            return await pool.in_time(reply.read())
         except (aiohttp.ClientError, OSError) as error:
-            raise self._no_reply(session, error) from error
+            raise self._no_reply(pool, error) from error
 
     async def pages(self, path: str, **query: str) -> AsyncIterator[Page]:
         """A consistent list. A 410 part-way means that it took too long and must be started again."""
@@ -236,20 +225,20 @@ class ApiClient:
                 return
             query["continue"] = page.metadata.next_page
 
-    async def watch(self, path: str, **query: str) -> AsyncIterator[list[bytes]]:
+    async def watch(self, path: str, **query: str) -> AsyncGenerator[list[bytes]]:
         """Lines of a watch, as many at a time as have arrived. The server ends it, so that silence is a fault."""
         query |= {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(math.ceil(self.timeout))}
-        session, reply = await self._open("GET", f"{path}?{urlencode(query)}", None, JSON)
+        pool, reply = await self._open("GET", f"{path}?{urlencode(query)}", None, JSON)
         unfinished: list[bytes] = []  # aiohttp's own line reader refuses long lines
         try:
-            while chunk := await reply.content.readany():
+            while chunk := await pool.in_time(reply.content.readany()):
                 unfinished.append(chunk)
                 if b"\n" in chunk:
                     *lines, rest = b"".join(unfinished).split(b"\n")
                     unfinished = [rest] if rest else []
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
-            raise self._no_reply(session, error) from error
+            raise self._no_reply(pool, error) from error
         finally:
             reply.release()
 

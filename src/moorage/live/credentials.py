@@ -92,7 +92,7 @@ class CredentialSource:
             namespace=auth._context.get("namespace") or self._own_namespace(auth),
             headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
             certificates=b"".join(Path(pem).read_bytes() for pem in pems if pem),
-            tls=await auth.ssl_context(),
+            tls=await auth.ssl_context(),  # type: ignore[no-untyped-call]
             server_name=auth.tls_server_name,
             proxy=auth.proxy,
         )

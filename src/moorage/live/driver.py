@@ -17,6 +17,9 @@ class Performer(Protocol):
     @property
     def congested(self) -> bool: ...
 
+    @property
+    def busy(self) -> bool: ...
+
     def submit(self, action: Action) -> None: ...
 
 
@@ -67,6 +70,15 @@ class Driver:
                     break
             else:
                 await self._rest(None if self._pauses or performer.congested else engine.next_deadline)
+
+    async def finish(self, performer: Performer) -> None:
+        """After `run` is cancelled: take no more pods, but see through what has been decided."""
+        while True:
+            for action in self.engine.resume():
+                performer.submit(action)
+            if not performer.busy:
+                return
+            await asyncio.sleep(0.01)
 
     async def _rest(self, deadline: float | None) -> None:
         self._news.clear()

@@ -8,11 +8,11 @@ import msgspec
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from moorage.live.access import Gatekeeper
-from moorage.live.client import JSON, ApiClient, Login
+from moorage.live.client import ApiClient, Login
 from moorage.live.credentials import CredentialSource
+from moorage.live.pool import JSON
 from moorage.live.resource_metrics import resource_metrics
 from moorage.live.server import Endpoint, serve
-from moorage.objects.pod import Pod
 
 if TYPE_CHECKING:
     from moorage.live.scheduler import Scheduler
@@ -34,7 +34,7 @@ async def serve_endpoints(scheduler: "Scheduler", login: Login) -> AsyncIterator
         return 200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(scheduler.metrics.registry)
 
     async def resources() -> tuple[int, str, bytes]:
-        pods = list(scheduler.driver.engine.known(Pod).values()) if scheduler.leading else []
+        pods = list(scheduler.driver.engine.pods.known.values()) if scheduler.leading else []
         return 200, CONTENT_TYPE_PLAIN_0_0_4, await resource_metrics(pods)
 
     async def configuration() -> tuple[int, str, bytes]:

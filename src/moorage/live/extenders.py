@@ -12,8 +12,9 @@ import msgspec
 from moorage.errors import InputError
 from moorage.framework.actions import ActionError, CallExtender
 from moorage.framework.config import Extender, ExtenderTLS, parse_duration
-from moorage.live.client import JSON, USER_AGENT, ApiClient, FencedBody, FencedError
+from moorage.live.client import ApiClient, FencedBody, FencedError
 from moorage.live.pod_writes import confirm_binding
+from moorage.live.pool import JSON, USER_AGENT
 from moorage.live.tls import load_key_pair
 from moorage.objects.meta import KubeObject, ObjectMeta
 from moorage.objects.node import Node

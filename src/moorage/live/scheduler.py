@@ -13,13 +13,14 @@ from typing import Any
 
 from moorage.errors import MoorageError
 from moorage.framework.config import KubeSchedulerConfiguration
-from moorage.live.client import USER_AGENT, ApiClient, Login
+from moorage.live.client import ApiClient, Login
 from moorage.live.credentials import CredentialSource
 from moorage.live.driver import Driver
 from moorage.live.extenders import Extenders
 from moorage.live.informer import Informer
 from moorage.live.lease import Elector
 from moorage.live.metrics import Metrics
+from moorage.live.pool import USER_AGENT
 from moorage.live.settings import Settings, Terms
 from moorage.live.writer import Writer
 from moorage.planning.assemble import build_engine
@@ -116,7 +117,7 @@ class Scheduler:
         self.ready = False
         leading.cancel()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(writer.drain(), DRAIN_SECONDS)
+            await asyncio.wait_for(self.driver.finish(writer), DRAIN_SECONDS)
         in_doubt = writer.lanes["urgent"].running
         while self._running:
             for task in self._running:

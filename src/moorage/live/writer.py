@@ -64,6 +64,10 @@ class Writer:
         self._congested = len(self._urgent.waiting) >= MAX_DECIDED_AHEAD // (2 if self._congested else 1)
         return self._congested
 
+    @property
+    def busy(self) -> bool:
+        return any(lane.running for lane in self.lanes.values())
+
     def submit(self, action: Action) -> None:
         match action:
             case RecordEvent():
@@ -85,11 +89,6 @@ class Writer:
                 self._spawn(self._perform(action, self._extenders.call))
             case _:
                 self._report(Done(action, ActionError(f"unknown action {type(action).__name__}")))
-
-    async def drain(self) -> None:
-        """Finish what was decided."""
-        while any(lane.running for lane in self.lanes.values()):
-            await asyncio.sleep(0.01)
 
     async def _perform(self, action: Action, work: Callable[[Any], Awaitable[Any]]) -> None:
         try:

@@ -61,7 +61,7 @@ class NodeVolumeLimits(Filter):
         rows = nodes.rows
         matters = (full & np.isin(rows, delta.rows[removed])) | np.isin(rows, [pods.at(slot).row for slot in gains])
         moved = set(delta.slots[np.isin(delta.rows, rows[matters])].tolist())
-        for position in np.flatnonzero(matters):
+        for position in np.flatnonzero(matters).tolist():
             residents = pods.on_row[int(rows[position])].values()
             present = [p.pod for p in residents if (p.pod.key in pods.placed) != (p.slot in moved)]
             used = {volume for other in present for volume in index.volumes_of(other)}

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings  # type: ignore[import-untyped]
 
 from moorage.objects.devices import Device, DeviceAttribute
 from moorage.objects.quantity import Quantity, nanos

@@ -1,0 +1,48 @@
+"""Connections to the API server under one set of credentials, with a deadline on every wait."""
+
+import asyncio
+from collections.abc import Awaitable
+from importlib.metadata import version
+from typing import TypeVar
+
+import aiohttp
+
+from moorage.live.credentials import Credentials
+
+JSON = "application/json"
+USER_AGENT = f"moorage/{version('moorage')}"
+
+T = TypeVar("T")
+
+
+class Pool:
+    """The deadlines are our own: aiohttp drops its timers when a session closes, and readers then wait for ever."""
+
+    def __init__(self, credentials: Credentials, patience: float) -> None:
+        self._patience = patience
+        self._waits: set[asyncio.Timeout] = set()
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.tls, limit=0, keepalive_timeout=60),
+            headers={"User-Agent": USER_AGENT, "Accept": JSON, **credentials.headers},
+            skip_auto_headers=["Accept-Encoding"],  # compressing costs the API server more than it saves
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=10),
+            proxy=credentials.proxy,
+            read_bufsize=1 << 18,
+        )
+
+    async def in_time(self, work: Awaitable[T]) -> T:
+        """Raises TimeoutError when patience runs out, or the pool is closed."""
+        async with asyncio.timeout(self._patience) as deadline:
+            self._waits.add(deadline)
+            try:
+                return await work
+            finally:
+                self._waits.remove(deadline)
+
+    async def close(self) -> None:
+        self._patience = 0
+        for deadline in self._waits:
+            if not deadline.expired():
+                deadline.reschedule(0)
+        await self.session.close()

@@ -1,0 +1,142 @@
+"""The client and the informer against a scripted server, for replies that a real one rarely gives."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from moorage.framework.config import default_configuration
+from moorage.live.client import ApiClient, ApiError, FencedError, Login
+from moorage.live.credentials import CredentialSource
+from moorage.live.driver import Driver
+from moorage.live.informer import Informer
+from moorage.objects.node import Node
+from moorage.planning.assemble import build_engine
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Runs `story(client)` against a server that answers with `handler`."""
+
+    async def main(handler, story, timeout):
+        async with RawTestServer(handler) as server:
+            kubeconfig = {
+                "current-context": "c",
+                "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
+                "users": [{"name": "c", "user": {"token": "secret"}}],
+                "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+            }
+            (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+            login = await Login.open(CredentialSource(str(tmp_path / "kubeconfig")))
+            async with ApiClient(login, timeout=timeout) as client, asyncio.timeout(60):
+                return await story(client)
+
+    return lambda handler, story, timeout=600: asyncio.run(main(handler, story, timeout))
+
+
+def node(name, version):
+    return {"metadata": {"name": name, "resourceVersion": version}}
+
+
+def listing(version, *items, next_page=""):
+    return web.json_response({"metadata": {"resourceVersion": version, "continue": next_page}, "items": items})
+
+
+def stream(*notices):
+    return web.Response(text="".join(json.dumps({"type": kind, "object": body}) + "\n" for kind, body in notices))
+
+
+def test_a_429_is_sent_again_after_the_pause_that_it_asks_for(play, monkeypatch):
+    replies, pauses = [web.Response(text="done"), web.Response(status=429, headers={"Retry-After": "7"})], []
+
+    async def handler(request):
+        return replies.pop()
+
+    async def sleep(seconds, real=asyncio.sleep):
+        pauses.append(seconds)
+        await real(0)
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    assert play(handler, lambda client: client.request("POST", "/write", {})) == b"done"
+    assert 7 in pauses
+
+
+def test_a_write_is_withheld_if_the_lease_lapses_while_its_connection_opens(play):
+    received = []
+
+    async def handler(request):
+        received.append(await request.read())
+        return web.Response()
+
+    async def story(client):
+        answers = [False, True]
+
+        def fence():
+            if not (answers and answers.pop()):
+                raise FencedError("lapsed")
+
+        client.fence = fence
+        for _ in range(2):
+            with pytest.raises(FencedError):
+                await client.request("POST", "/write", {"bind": "it"})
+        await client.request("GET", "/read")
+
+    play(handler, story)
+    assert received == [b""]
+
+
+def test_a_watch_ends_when_a_neighbouring_connection_falls_silent(play):
+    """The watch itself is never quiet for long, and must not be left reading from a closed session."""
+
+    async def handler(request):
+        await (reply := web.StreamResponse()).prepare(request)
+        while request.transport:
+            if "watch" in request.query:
+                await reply.write(b"{}\n")
+            await asyncio.sleep(0.02)
+        return reply
+
+    async def story(client):
+        async def watch():
+            async for _ in client.watch("/nodes"):
+                pass
+
+        return await asyncio.gather(watch(), client.request("GET", "/silent"), return_exceptions=True)
+
+    assert [(type(error), error.code) for error in play(handler, story, timeout=0.5)] == [(ApiError, 0)] * 2
+
+
+def test_bookmarks_move_the_watch_on_and_lost_history_is_listed_again(play):
+    script = [
+        (None, listing("2", node("kept", "1"), next_page="more")),
+        ("more", listing("2", node("gone", "2"))),
+        ("2", stream(("ADDED", node("brief", "3")), ("BOOKMARK", node("", "8")))),
+        ("8", stream(("ERROR", {"code": 410, "message": "too old"}))),
+        (None, listing("20", node("kept", "1"), next_page="expired")),
+        ("expired", web.json_response({"message": "the list took too long"}, status=410)),
+        (None, listing("30", node("kept", "1"), node("new", "25"))),
+        ("30", web.json_response({"message": "too old"}, status=410)),
+        (None, listing("40", node("kept", "35"), node("new", "25"))),
+        ("40", stream()),
+    ]
+    engine, asked, ended = build_engine(default_configuration("default-scheduler")), [], asyncio.Event()
+
+    async def handler(request):
+        asked.append(request.query.get("continue") or request.query.get("resourceVersion"))
+        if len(asked) == len(script):
+            ended.set()
+        return script[len(asked) - 1][1] if len(asked) <= len(script) else stream()
+
+    async def story(client):
+        informer = asyncio.create_task(Informer(Node, client, Driver(engine)).run())
+        await ended.wait()
+        informer.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await informer
+
+    play(handler, story)
+    assert asked[: len(script)] == [position for position, _ in script]
+    assert {name: n.metadata.resource_version for name, n in engine.known(Node).items()} == {"kept": "35", "new": "25"}
