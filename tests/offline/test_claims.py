@@ -104,3 +104,16 @@ def test_an_evicted_pod_frees_its_device(write):
     model.evict(model.pods[model.placed[0].pod], "test")
     model.settle()
     assert [placed.node for placed in model.placed] == ["a1"] * 3
+
+
+def test_a_class_named_by_the_old_annotation_is_not_replaced_by_the_default(simulate):
+    old = {"volume.beta.kubernetes.io/storage-class": "local"}
+    volume = local_volume("one", "b1")
+    volume["spec"]["storageClassName"] = "local"
+    release = [manifest("PersistentVolumeClaim", "data", annotations=old, spec=CLAIM), pod("p", **USES_DATA)]
+    assert [p.node for p in simulate([*NODES, storage_class(), volume], release).placed] == ["b1"]
+
+
+def test_a_node_may_have_no_drivers_registered(simulate):
+    bare = [manifest("CSINode", name, spec={"drivers": None}) for name in ("a1", "a2", "b1")]
+    assert counts(simulate([*NODES, *bare, storage_class()], [database(2)])) == {"db": (2, 0)}

@@ -92,9 +92,9 @@ def _references(by_kind: dict[str, list[Any]]) -> Iterator[tuple[str, str]]:
     for claim in by_kind["PersistentVolumeClaim"]:
         if claim.spec.volume_name:
             yield "PersistentVolume", claim.spec.volume_name
-        elif claim.spec.storage_class_name and not by_kind["PersistentVolume"]:
-            yield "StorageClass", claim.spec.storage_class_name
-    if any(is_stored(volume) and getattr(volume.spec, "csi", None) for volume in by_kind["PersistentVolume"]):
+        elif claim.class_name and not by_kind["PersistentVolume"]:
+            yield "StorageClass", claim.class_name
+    if any(is_stored(volume) and volume.spec.csi for volume in by_kind["PersistentVolume"]):
         yield "CSINode", ""
 
 

@@ -10,7 +10,7 @@ from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, 
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.pod import DEFAULT_SCHEDULER, Pod, PodSpec
 from moorage.objects.storage import StorageClass
-from moorage.objects.volumes import PersistentVolumeClaim
+from moorage.objects.volumes import BETA_STORAGE_CLASS, PersistentVolumeClaim
 from moorage.planning.admission import defaults, limit_range
 from moorage.planning.admission.quota import Quotas
 from moorage.planning.admission.refusal import RefusedError
@@ -77,7 +77,7 @@ class Admission:
         return pod
 
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
-        if claim.spec.storage_class_name is None:
+        if claim.spec.storage_class_name is None and BETA_STORAGE_CLASS not in claim.metadata.annotations:
             name = claim.metadata.annotations.get(_BETA_CLASS, self._default_storage)
             claim = replace(claim, spec=replace(claim.spec, storage_class_name=name))
         limit_range.check_claim(claim, self._ranges.get(claim.namespace, ()))

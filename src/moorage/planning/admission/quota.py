@@ -63,7 +63,7 @@ def _usage(consumer: Consumer) -> dict[str, int]:
     if isinstance(consumer, PersistentVolumeClaim):
         size = amount("storage", consumer.spec.resources.requests.get("storage", 0))
         usage = {"persistentvolumeclaims": 1, "requests.storage": size}
-        prefix = f"{consumer.spec.storage_class_name}.storageclass.storage.k8s.io/"
+        prefix = f"{consumer.class_name}.storageclass.storage.k8s.io/"
         return usage | {prefix + name: value for name, value in usage.items()} | {"count/persistentvolumeclaims": 1}
     if consumer.finished:
         return {"count/pods": 1}

@@ -98,7 +98,9 @@ class Controller(Generic[W]):
     def disrupted(self, pod: Pod) -> None:
         """One of its pods is being evicted."""
 
-    def new_pod(self, template: PodTemplate, spec: PodSpec | None = None, name: str = "", **labels: str) -> Pod:
+    def new_pod(
+        self, template: PodTemplate, spec: PodSpec | None = None, name: str = "", labels: dict[str, str] | None = None
+    ) -> Pod:
         namespace = self.workload.namespace
         while not name:
             self._made += 1
@@ -107,7 +109,7 @@ class Controller(Generic[W]):
         metadata = ObjectMeta(
             name,
             namespace,
-            labels=template.metadata.labels | labels,
+            labels=template.metadata.labels | (labels or {}),
             annotations=template.metadata.annotations,
             owner_references=(self.reference,),
         )

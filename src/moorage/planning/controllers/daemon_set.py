@@ -133,7 +133,7 @@ class DaemonSetController(Controller[DaemonSet]):
         only = NodeSelector((NodeSelectorTerm(match_fields=(Expression("metadata.name", "In", (node,)),)),))
         affinity = replace(spec.affinity, node_affinity=NodeAffinity(only, spec.affinity.node_affinity.preferred))
         labels = {REVISION_HASH: revision(self.workload)[:10]}
-        return self.new_pod(self.workload.spec.template, replace(spec, affinity=affinity), **labels)
+        return self.new_pod(self.workload.spec.template, replace(spec, affinity=affinity), labels=labels)
 
     def _spec(self) -> PodSpec:
         spec = self.workload.spec.template.spec

@@ -69,7 +69,8 @@ class JobController(Controller[Job]):
 
     def _pod(self) -> Pod:
         name = self.workload.name
-        return self.new_pod(self.workload.spec.template, **{"job-name": name, "batch.kubernetes.io/job-name": name})
+        labels = {"job-name": name, "batch.kubernetes.io/job-name": name}
+        return self.new_pod(self.workload.spec.template, labels=labels)
 
 
 class CronJobController(Controller[CronJob]):

@@ -24,7 +24,7 @@ from moorage.planning.controllers.stand_in import StandIn
 from moorage.planning.controllers.stateful_set import StatefulSetController
 from moorage.planning.state import State
 
-CONTROLLERS: dict[type, type[Controller[Any]]] = {
+CONTROLLERS: dict[type[Workload], type[Controller[Any]]] = {
     Deployment: DeploymentController,
     CronJob: CronJobController,
     ReplicaSet: ReplicaSetController,

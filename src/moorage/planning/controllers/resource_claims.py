@@ -2,14 +2,10 @@
 
 from msgspec.structs import replace
 
-from moorage.objects.kinds import KINDS
+from moorage.objects.devices import ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from moorage.objects.meta import ObjectMeta, OwnerReference
 from moorage.objects.pod import Pod, PodResourceClaim
 from moorage.planning.state import State
-
-ResourceClaim, ResourceClaimTemplate, ResourceSlice = map(
-    KINDS.get, ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice")
-)
 
 
 class ResourceClaims:

@@ -104,7 +104,7 @@ class StatefulSetController(Controller[StatefulSet]):
             "apps.kubernetes.io/pod-index": str(ordinal),
             REVISION_HASH: source.status.update_revision or f"{source.name}-{revision(source)[:10]}",
         }
-        return self.new_pod(template, replace(template.spec, volumes=volumes), name, **labels)
+        return self.new_pod(template, replace(template.spec, volumes=volumes), name, labels)
 
     def _key(self, ordinal: int) -> str:
         return f"{self.workload.key}-{ordinal}"

@@ -1,28 +1,29 @@
 """The controllers around volume claims: the binder, the ephemeral volume controller, and a stand-in provisioner."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from moorage.objects.kinds import KINDS
 from moorage.objects.meta import KubeObject, ObjectMeta, OwnerReference
 from moorage.objects.node import ZONE, Node
 from moorage.objects.pod import Pod
-from moorage.objects.quantity import nanos
-from moorage.objects.selectors import compile_selector
-from moorage.objects.storage import PersistentVolume, StorageClass
-from moorage.objects.volumes import PersistentVolumeClaim, PhaseStatus
+from moorage.objects.selectors import Expression, NodeSelector, NodeSelectorTerm
+from moorage.objects.storage import (
+    NO_PROVISIONER,
+    ClaimReference,
+    CSIDriver,
+    CSINode,
+    CSISource,
+    PersistentVolume,
+    PersistentVolumeSpec,
+    StorageClass,
+    VolumeNodeAffinity,
+)
+from moorage.objects.volumes import BIND_COMPLETED, SELECTED_NODE, PersistentVolumeClaim, PhaseStatus
 from moorage.planning.admission.chain import Admission
 from moorage.planning.admission.refusal import RefusedError
 from moorage.planning.inventory import is_stored
 from moorage.planning.state import State
-
-BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
-
-CSINode, CSIDriver = KINDS.get("CSINode"), KINDS.get("CSIDriver")
 
 
 class Volumes:
@@ -36,7 +37,7 @@ class Volumes:
     def start(self, claims: Iterable[PersistentVolumeClaim], refused: dict[str, str]) -> None:
         """Stores the input's claims, once its volumes are stored. Those that are not admitted go into `refused`."""
         for volume in list(self._state.all(PersistentVolume).values()):
-            if reference := getattr(volume.spec, "claim_ref", None):
+            if reference := volume.spec.claim_ref:
                 if volume.status.phase not in ("Released", "Failed"):
                     self._promised[f"{reference.namespace}/{reference.name}"] = volume.name
             elif not volume.status.phase:
@@ -48,7 +49,7 @@ class Volumes:
                 self._state.put(claim)
                 if not claim.spec.volume_name:
                     waiting.append(claim)
-                    storage_class = self._state.all(StorageClass).get(claim.spec.storage_class_name or "")
+                    storage_class = self._state.all(StorageClass).get(claim.class_name)
                     if storage_class and is_stored(storage_class):
                         self._stalled.add(storage_class.name)
                 elif not is_stored(claim) and claim.status.phase == "Bound":
@@ -106,7 +107,7 @@ class Volumes:
         if BIND_COMPLETED in claim.metadata.annotations:
             return
         volumes = self._state.all(PersistentVolume)
-        storage_class = self._state.all(StorageClass).get(claim.spec.storage_class_name or "")
+        storage_class = self._state.all(StorageClass).get(claim.class_name)
         node = self._state.all(Node).get(claim.metadata.annotations.get(SELECTED_NODE, ""))
         if name := claim.spec.volume_name or self._promised.get(claim.key):
             volume = volumes.get(name)
@@ -115,8 +116,8 @@ class Volumes:
         elif node and storage_class:
             self._bind(claim, self._provision(claim, storage_class, node))
         elif storage_class is None or storage_class.volume_binding_mode == "Immediate":
-            if suitable := [volume for volume in volumes.values() if _suits(volume, claim)]:
-                self._bind(claim, min(suitable, key=lambda volume: (_size(volume.spec.capacity), volume.name)))
+            if suitable := [volume for volume in volumes.values() if volume.available and volume.suits(claim)]:
+                self._bind(claim, min(suitable, key=lambda volume: (volume.size, volume.name)))
             elif storage_class and self._provisions_at_once(storage_class):
                 self._warn(
                     f"StorageClass {storage_class.name} provisions before a pod is placed; its new volumes are "
@@ -126,13 +127,13 @@ class Volumes:
 
     def _provisions_at_once(self, storage_class: StorageClass) -> bool:
         """Whether the input shows that the class's provisioner is installed and working."""
-        if storage_class.name in self._stalled or storage_class.provisioner == "kubernetes.io/no-provisioner":
+        if storage_class.name in self._stalled or storage_class.provisioner == NO_PROVISIONER:
             return False
         return (
             storage_class.provisioner in self._state.all(CSIDriver)
             or any(self._topology_keys(name, storage_class) is not None for name in self._state.all(CSINode))
             or any(
-                volume.spec.storage_class_name == storage_class.name and volume.status.phase == "Bound"
+                volume.class_name == storage_class.name and volume.status.phase == "Bound"
                 for volume in self._state.all(PersistentVolume).values()
             )
         )
@@ -140,62 +141,44 @@ class Volumes:
     def _topology_keys(self, node: str, storage_class: StorageClass) -> tuple[str, ...] | None:
         """None if the driver is not registered on the node."""
         registered = self._state.all(CSINode).get(node)
-        for driver in registered.spec.drivers if registered else ():
+        for driver in (registered and registered.spec.drivers) or ():
             if driver.name == storage_class.provisioner:
-                return tuple(driver.topology_keys or ())
+                return driver.topology_keys or ()
         return None
 
     def _provision(
         self, claim: PersistentVolumeClaim, storage_class: StorageClass, node: Node | None
     ) -> PersistentVolume:
         """A volume in the node's topology, which is its zone unless the driver has registered other keys."""
-        allowed: list[dict[str, Any]]
+        allowed: list[dict[str, tuple[str, ...]]]
         if node:
             keys, labels = self._topology_keys(node.name, storage_class), node.metadata.labels
-            allowed = [{key: [labels[key]] for key in ((ZONE,) if keys is None else keys) if key in labels}]
+            allowed = [{key: (labels[key],) for key in ((ZONE,) if keys is None else keys) if key in labels}]
         else:
             allowed = [
                 {e.key: e.values for e in term.match_label_expressions} for term in storage_class.allowed_topologies
             ]
-        terms = [
-            {"matchExpressions": [{"key": key, "operator": "In", "values": values} for key, values in term.items()]}
+        terms = tuple(
+            NodeSelectorTerm(tuple(Expression(key, "In", values) for key, values in term.items()))
             for term in allowed
             if term
-        ]
+        )
         name = f"pvc-{claim.namespace}-{claim.name}-{len(self._state.all(PersistentVolume))}"
-        spec = {
-            "capacity": claim.spec.resources.requests,
-            "accessModes": claim.spec.access_modes,
-            "volumeMode": claim.spec.volume_mode,
-            "storageClassName": storage_class.name,
-            "csi": {"driver": storage_class.provisioner, "volumeHandle": name},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": terms}} if terms else {},
-        }
-        return msgspec.convert({"metadata": {"name": name}, "spec": spec}, PersistentVolume)
+        spec = PersistentVolumeSpec(
+            capacity=claim.spec.resources.requests,
+            access_modes=claim.spec.access_modes,
+            volume_mode=claim.spec.volume_mode,
+            storage_class_name=storage_class.name,
+            volume_attributes_class_name=claim.spec.volume_attributes_class_name,
+            csi=CSISource(storage_class.provisioner, name),
+            node_affinity=VolumeNodeAffinity(NodeSelector(terms) if terms else None),
+        )
+        return PersistentVolume(ObjectMeta(name), spec)
 
     def _bind(self, claim: PersistentVolumeClaim, volume: PersistentVolume) -> None:
-        reference = {"namespace": claim.namespace, "name": claim.name, "uid": claim.metadata.uid}
-        spec = msgspec.convert(msgspec.to_builtins(volume.spec) | {"claimRef": reference}, type(volume.spec))
+        spec = replace(volume.spec, claim_ref=ClaimReference(claim.namespace, claim.name, claim.metadata.uid))
         self._promised[claim.key] = volume.name
         self._state.put(replace(volume, spec=spec, status=PhaseStatus("Bound")))
         metadata = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
         bound = replace(claim.spec, volume_name=volume.name)
         self._state.put(replace(claim, metadata=metadata, spec=bound, status=PhaseStatus("Bound")))
-
-
-def _size(resources: dict[str, Any]) -> int:
-    return nanos(resources.get("storage", 0))
-
-
-def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    wanted = claim.spec
-    return (
-        volume.status.phase == "Available"
-        and volume.spec.claim_ref is None
-        and volume.metadata.deletion_timestamp is None
-        and volume.spec.storage_class_name == (wanted.storage_class_name or "")
-        and volume.spec.volume_mode == wanted.volume_mode
-        and set(volume.spec.access_modes) >= set(wanted.access_modes)
-        and _size(volume.spec.capacity) >= _size(wanted.resources.requests)
-        and (wanted.selector is None or compile_selector(wanted.selector).matches(volume.metadata.labels))
-    )

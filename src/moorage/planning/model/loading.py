@@ -70,7 +70,7 @@ def load(
     _store_surroundings(model, contents)
     model.volumes.start(contents.of(PersistentVolumeClaim).values(), model.refused)
     for kind in CONTROLLERS:
-        for workload in contents.of(kind).values():
+        for workload in contents.by_kind[kind].values():
             _apply_workload(model, workload)
     _store_pods(model, contents)
     model.controllers.finish_loading()
@@ -84,7 +84,7 @@ def load(
 def _store_surroundings(model: Model, contents: Contents) -> None:
     """Everything but pods, workloads and claims."""
     namespaces = contents.of(Namespace)
-    used = {found.metadata.namespace for kind in (Pod, *CONTROLLERS) for found in contents.of(kind).values()}
+    used = {found.metadata.namespace for kind in (Pod, *CONTROLLERS) for found in contents.by_kind[kind].values()}
     missing = sorted(used - namespaces.keys())
     if missing and any(map(is_stored, namespaces.values())):
         model.warn(f"taken to be created first, as the cluster has no such namespace: {', '.join(missing)}")

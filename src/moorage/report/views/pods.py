@@ -54,7 +54,7 @@ def displaced(pods: Iterable[Evicted | Blocked]) -> Table:
         [
             group[0].pod if len(group) == 1 else f"{owner}, {plural(len(group), 'pod')}",
             some(sorted({pod.node for pod in group}), 1),
-            [*([Span("lost", "bad"), ": "] if lost else []), _reasons(group)],
+            [Span("lost: " if lost else "", "bad"), _reasons(group)],
         ]
         for (owner, lost), group in sorted(alike.items(), key=lambda entry: not entry[0][1])
     ]
