@@ -1,0 +1,1 @@
+"""The rescheduler: which pods to move, each move proved by running the engine on the pod's replacement."""
