@@ -16,6 +16,7 @@ from moorage.objects.pod import DEFAULT_SCHEDULER
 from moorage.planning import capacity as sizing
 from moorage.planning import simulate as simulation
 from moorage.planning.completeness import find_gaps
+from moorage.planning.explain.results import Explanation
 from moorage.planning.inventory import Inventory
 from moorage.planning.model import loading
 from moorage.planning.model.changes import Changes
@@ -67,6 +68,17 @@ def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -
     return simulation.lose_each(fresh_model, changes, label, options.get("progress"))
 
 
+def explain(
+    files: Files = None, *, pods: str | Iterable[str] = (), preemption: bool = True, **options: Unpack[Reading]
+) -> Explanation:
+    """Judges each of the pods or workloads named, or else every pending pod, alone against the cluster as it stands."""
+    from moorage.planning.explain import command
+
+    model = load(files, preemption=preemption, **options)
+    with _rare_collection():
+        return command.explain(model, [pods] if isinstance(pods, str) else list(pods))
+
+
 def capacity(
     files: Files = None, *, of: str | None = None, nodes_like: str | None = None, **options: Unpack[Changing]
 ) -> ReplicaCapacity | NodeCapacity:
@@ -92,11 +104,11 @@ def snapshot(
     return (as_yaml if format == "yaml" else as_json)(inventory), warnings + inventory.warnings
 
 
-def load(files: Files = None, **options: Unpack[Reading]) -> Model:
+def load(files: Files = None, *, preemption: bool = True, **options: Unpack[Reading]) -> Model:
     """The cluster as it stands, with the pods that applied workloads would create, and nothing scheduled yet."""
     _check_keywords(options, Reading)
     with _rare_collection():
-        model = _models(files, cast(Changing, options), Changes())()
+        model = _models(files, cast(Changing, {**options, "preemption": preemption}), Changes())()
         model.controllers.reconcile()
         model.budgets.refresh()
         model.state.release()

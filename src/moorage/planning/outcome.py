@@ -93,7 +93,7 @@ def summarise(model: Model, effects: Effects, before: Census | None) -> Simulati
         blocked=effects.blocked,
         rejected=rejected,
         workloads=workloads,
-        nodes=_nodes(before, Census.of(model), effects) if before else [],
+        nodes=node_usage(before, Census.of(model), effects) if before else [],
         warnings=model.warnings,
     )
 
@@ -133,7 +133,7 @@ def _workloads(model: Model) -> list[Workload]:
     return workloads
 
 
-def _nodes(before: Census, after: Census, effects: Effects) -> list[NodeUsage]:
+def node_usage(before: Census, after: Census, effects: Effects) -> list[NodeUsage]:
     usages = []
     for name, node in sorted((before.nodes | after.nodes).items()):
         row = after.rows[name] if name in after.nodes else None

@@ -1,0 +1,55 @@
+"""moorage explain."""
+
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.terminal import progress_bar, show
+
+
+def explain(
+    pods: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[POD]...", help="[NAMESPACE/]NAME, or a workload such as deploy/web. Default: every pending pod."
+        ),
+    ] = None,
+    files: o.Files = None,
+    live: o.Live = False,
+    kubeconfig: o.Kubeconfig = None,
+    context: o.Context = None,
+    namespace: o.Namespace = None,
+    config: o.Config = None,
+    seed: o.Seed = 0,
+    strict: o.Strict = False,
+    output: o.Output = o.Format.TABLE,
+    preemption: o.Preemption = True,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if a pod that is named, or that the files add, cannot start.")
+    ] = False,
+) -> None:
+    """Say why pods are pending and what would place them, or how the nodes rank.
+
+    Each pod is judged alone against the cluster as it stands. Admission webhooks, autoscalers and scheduler extenders
+    are not modelled.
+    """
+    from moorage import api
+
+    with progress_bar() as progress:
+        result = api.explain(
+            files,
+            pods=pods or (),
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
+            namespace=namespace,
+            config=config,
+            seed=seed,
+            strict=strict,
+            preemption=preemption,
+            progress=progress,
+        )
+    show(result, output)
+    if check and not result.ok:
+        raise typer.Exit(1)

@@ -1,0 +1,124 @@
+"""Chooses the pods to explain, and puts their explanations together."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.errors import InputError, did_you_mean
+from moorage.objects.pod import Pod
+from moorage.planning.explain.judging import judge
+from moorage.planning.explain.results import Explanation, PodExplanation
+from moorage.planning.model.changes import Effects
+from moorage.planning.model.model import Model
+from moorage.planning.outcome import Census, node_usage, plural
+from moorage.planning.results import Rejected
+
+_WELL = ("fits", "fits by evicting", "running", "finished")
+
+
+def explain(model: Model, names: Sequence[str]) -> Explanation:
+    """Without names, every pending pod."""
+    pods, rejected = _named(model, names) if names else (_pending(model), model.rejected())
+    answers, known = [], dict[Hashable, PodExplanation]()
+    for done, pod in enumerate(pods):
+        if model.progress:
+            model.progress("Explaining", done, len(pods))
+        likeness = _likeness(model, pod)
+        if likeness not in known:
+            known[likeness] = judge(model, pod)
+        answers.append(replace(known[likeness], pod=pod.key, owner=model.owner(pod)))
+
+    stuck = [a for a in answers if a.state not in _WELL and (names or not _was_pending(model, a.pod))]
+    refused = [refusal for refusal in rejected if names or not refusal.already_rejected]
+    census = Census.of(model)
+    return Explanation(
+        summary=_summary(answers, rejected),
+        ok=not (stuck or refused),
+        pods=answers,
+        rejected=rejected,
+        nodes=node_usage(census, census, Effects({}, [])),
+        warnings=model.warnings,
+    )
+
+
+def _pending(model: Model) -> list[Pod]:
+    return sorted(filter(_waits, model.pods.values()), key=lambda pod: pod.key)
+
+
+def _waits(pod: Pod) -> bool:
+    return not (pod.spec.node_name or pod.finished or pod.terminating)
+
+
+def _was_pending(model: Model, key: str) -> bool:
+    return key in model.original and key not in model.state.deleted
+
+
+def _named(model: Model, names: Sequence[str]) -> tuple[list[Pod], list[Rejected]]:
+    """A name is a pod's, or a workload's: that stands for its pending pods, or for all of them if none is pending."""
+    pods: dict[str, Pod] = {}
+    owners = set()
+    for name in names:
+        key = name if "/" in name else f"{model.namespace}/{name}"
+        if key in model.pods:
+            pods[key] = model.pods[key]
+        elif (bare := key.replace("/", "/Pod/", 1)) in model.refused:
+            owners.add(bare)
+        elif key.count("/") == 1 and not _may_be_owner(model, name):
+            raise InputError(f"there is no pod {key}{_suggestion(model, key)}")
+        elif refusal := model.refused_owner(name):
+            owners.add(refusal.owner)
+        elif isinstance(target := model.find_owner(name), Pod):
+            pods[target.key] = target
+        else:
+            owners.add(target.owner)
+            own = {k: pod for k, pod in sorted(model.pods.items()) if model.owner(pod) == target.owner}
+            pods |= {k: pod for k, pod in own.items() if _waits(pod)} or own
+    return list(pods.values()), [refusal for refusal in model.rejected() if refusal.owner in owners]
+
+
+def _may_be_owner(model: Model, name: str) -> bool:
+    """`a/b` is a pod in a namespace, unless there is such a workload as `deploy/web`."""
+    try:
+        return "/" in name and bool(model.refused_owner(name) or model.find_owner(name))
+    except InputError:
+        return False
+
+
+def _suggestion(model: Model, key: str) -> str:
+    name = key.partition("/")[2]
+    # Someone who leaves out the namespace or a generated suffix most likely means a pod that is pending.
+    ranked = sorted((not _waits(p), p.name != name, k) for k, p in model.pods.items() if p.name.startswith(name))
+    if ranked and name:
+        return f"; did you mean {ranked[0][2]!r}?"
+    owners = [controller.owner for controller in model.controllers.by_name.values()]
+    workloads = [owner for owner in owners if owner.endswith(f"/{name}")]
+    return did_you_mean(key, workloads, 0) or did_you_mean(key, model.pods, 0.75)
+
+
+def _likeness(model: Model, pod: Pod) -> Hashable:
+    """Equal for replicas that no plugin can tell apart, which are then judged once."""
+    engine = model.engine
+    profile = engine.profiles.get(pod.spec.scheduler_name)
+    if profile is None or not _waits(pod) or pod.status.nominated_node_name:
+        return pod.key
+    info, keys = engine.cluster.shapes.parse(pod), []
+    for plugin in profile.plugins.values():
+        try:
+            keys.append(plugin.key(info))
+        except Exception:
+            return pod.key
+        if keys[-1] is None and not plugin.__module__.startswith("moorage.plugins."):
+            return pod.key
+    rest = msgspec.msgpack.encode((replace(pod.spec, volumes=()), pod.metadata.annotations))
+    return info.shape, rest, *keys
+
+
+def _summary(answers: list[PodExplanation], rejected: list[Rejected]) -> str:
+    states = Counter(answer.state for answer in answers)
+    plurals = {"fits": "fit", "fits by evicting": "fit by evicting", "does not fit": "do not fit"}
+    words = {"other scheduler": "for another scheduler"}
+    counted = [f"{n:,} {(plurals if n > 1 else {}).get(s) or words.get(s, s)}" for s, n in states.most_common()]
+    pods = f"{plural(len(answers), 'pod')}: {', '.join(counted)}" if answers else "no pod is pending"
+    return f"{pods}; {plural(len(rejected), 'workload')} rejected" if rejected else pods

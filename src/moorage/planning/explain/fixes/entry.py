@@ -1,0 +1,22 @@
+"""Remedies for a pod that is not tried at all."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from moorage.objects.pod import DEFAULT_SCHEDULER
+from moorage.planning.explain.fixes.steps import MODERATE, SLIP, SMALL, Step, Stuck, misspelling_of, with_spec
+from moorage.planning.explain.obstacles import listed
+
+
+def change_scheduler(stuck: Stuck) -> Iterator[Step]:
+    given, served = stuck.pod.spec.scheduler_name, stuck.model.engine.profiles
+    meant = misspelling_of(given, served)
+    name = meant or (DEFAULT_SCHEDULER if DEFAULT_SCHEDULER in served else next(iter(served)))
+    text = f"change schedulerName from {given} to {name}"
+    yield Step(text, "scheduler", SLIP if meant else MODERATE, partial(with_spec, scheduler_name=name))
+
+
+def remove_gates(stuck: Stuck) -> Iterator[Step]:
+    names = [gate.name for gate in stuck.pod.spec.scheduling_gates]
+    text = f"remove the scheduling gate{'s' if len(names) > 1 else ''} {listed(names, len(names))}"
+    yield Step(text, "gates", SMALL, partial(with_spec, scheduling_gates=()))

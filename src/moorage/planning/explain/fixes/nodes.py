@@ -1,0 +1,115 @@
+"""Remedies for a node that is cordoned, unwell or tainted."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from random import Random
+
+from msgspec.structs import replace
+
+from moorage.engine.cycle import try_place
+from moorage.framework.results import PluginError
+from moorage.objects.node import Node, NodeCondition
+from moorage.objects.pod import Pod
+from moorage.objects.taints import REPELLING, Taint, Toleration, tolerated
+from moorage.planning.explain.fixes.steps import (
+    DRASTIC,
+    LARGE,
+    SLIP,
+    SMALL,
+    Step,
+    Stuck,
+    misspelling_of,
+    with_spec,
+)
+from moorage.planning.explain.obstacles import listed
+from moorage.planning.model.model import Model
+from moorage.planning.model.nodes import CORDONED, copy_of, cordoned
+
+_UNWELL = "node.kubernetes.io/"
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "CriticalAddonsOnly")
+
+
+def uncordon(stuck: Stuck) -> Iterator[Step]:
+    apply = on_node(stuck, partial(cordoned, unschedulable=False))
+    yield Step(f"uncordon {stuck.node.name}", "uncordon", SMALL, apply)
+
+
+def repair(stuck: Stuck) -> Iterator[Step]:
+    node = stuck.node
+    faults = [t.key.removeprefix(_UNWELL) for t in node.spec.taints if t.key.startswith(_UNWELL) and t != CORDONED]
+    faults = faults or [f"{c.type} is {c.status}" for c in node.status.conditions if c != _well(c)]
+    if faults:
+        text = f"repair {node.name} ({', '.join(dict.fromkeys(faults))})"
+        yield Step(text, "repair", LARGE, on_node(stuck, _repaired))
+
+
+def tolerate(stuck: Stuck) -> Iterator[Step]:
+    """Not the taints of a node that is unwell or on its way out: a pod would not last there."""
+    own = stuck.pod.spec.tolerations
+    lasting = copy_of(stuck.node, "").spec.taints
+    taints = [taint for taint in lasting if taint.effect in REPELLING and not tolerated(taint, own)]
+    if not taints:
+        return
+    names = listed([str(taint) for taint in taints], len(taints))
+    added = tuple(Toleration(t.key, "Equal" if t.value else "Exists", t.value, t.effect) for t in taints)
+    slips = [slip for taint in taints if (slip := _slip(taint, own))]
+    text = f"add a toleration for {names}" + (f" (the pod has one for {slips[0]})" if slips else "")
+    reserved = any(taint.key in _CONTROL_PLANE for taint in taints)
+    # A taint keeps a node for certain pods. One that selects the node, or nearly tolerates it, is among them.
+    invited = any(stuck.node.metadata.labels.get(k) == v for k, v in stuck.pod.spec.node_selector.items())
+    cost = SLIP if slips else DRASTIC if reserved else SMALL if invited else LARGE
+    yield Step(text, f"tolerate {names}", cost, lambda pod: with_spec(pod, tolerations=pod.spec.tolerations + added))
+
+
+def on_node(stuck: Stuck, edit: Callable[[Node], Node]) -> Callable[[Pod], Pod]:
+    """The `apply` of a step that changes the node."""
+
+    def apply(pod: Pod) -> Pod:
+        if node := stuck.cluster.nodes.get(stuck.node.name):
+            set_node(stuck.model, edit(node))
+        return pod
+
+    return apply
+
+
+def set_node(model: Model, node: Node) -> None:
+    """In a trial. DaemonSets that now want the node take their room first."""
+    engine = model.engine
+    old = engine.cluster.nodes.get(node.name)
+    present = {model.owner(pod) for pod in model.daemon_pods(old)} if old else set()
+    present |= {model.owner(pod.object) for pod in engine.cluster.pods_on(node.name)}
+    engine.cluster.set_node(node)
+    for daemon in sorted(model.daemon_pods(node), key=lambda pod: -(pod.spec.priority or 0)):
+        if model.owner(daemon) not in present:
+            info = engine.cluster.shapes.parse(daemon)
+            try:
+                try_place(engine.profiles[daemon.spec.scheduler_name], info, Random(0))
+            except (KeyError, PluginError):  # it cannot be judged here, so it is taken to run
+                engine.cluster.place(info, node.name)
+
+
+def _slip(taint: Taint, own: tuple[Toleration, ...]) -> str | None:
+    """A toleration that was probably meant for the taint."""
+    for mine in own:
+        key_slip = misspelling_of(mine.key, [taint.key])
+        if key_slip or (mine.key == taint.key and (mine.value == taint.value or _close(mine.value, taint.value))):
+            return mine.key + (f"={mine.value}" if mine.value else "") + (f":{mine.effect}" if mine.effect else "")
+    return None
+
+
+def _close(value: str, wanted: str) -> bool:
+    return not value or misspelling_of(value, [wanted]) is not None
+
+
+def _well(condition: NodeCondition) -> NodeCondition:
+    if condition.type == "Ready":
+        return NodeCondition("Ready", "True")
+    return (
+        NodeCondition(condition.type, "False") if condition.type in ("NetworkUnavailable", "OutOfDisk") else condition
+    )
+
+
+def _repaired(node: Node) -> Node:
+    taints = tuple(taint for taint in node.spec.taints if taint == CORDONED or not taint.key.startswith(_UNWELL))
+    conditions = tuple(map(_well, node.status.conditions))
+    return Node(node.metadata, replace(node.spec, taints=taints), replace(node.status, conditions=conditions))

@@ -1,0 +1,91 @@
+"""Remedies for a node that lacks room or a free host port."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from moorage.cluster.shape import PodInfo
+from moorage.framework.filtering import views
+from moorage.objects.pod import Container, Pod, ResourceRequirements
+from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, amount, format_amount, is_extended
+from moorage.objects.requests import pod_requests
+from moorage.planning.explain.fixes.steps import LARGE, MODERATE, SMALL, Step, Stuck, is_daemon, stop, with_spec
+
+_DEEPEST_CUT = 0.9
+"""What is left after a deeper cut is hardly the same pod."""
+
+
+def lower_request(stuck: Stuck) -> Iterator[Step]:
+    pod, resource = stuck.pod, stuck.reason.removeprefix("Insufficient ")
+    if resource not in pod.requests or not (resource in (CPU, MEMORY, EPHEMERAL_STORAGE) or is_extended(resource)):
+        return
+    profile = stuck.model.engine.profiles[pod.spec.scheduler_name]
+    row = np.array([stuck.cluster.nodes.row_of[stuck.node.name]])
+    free = min(int(view.free(resource)[0]) for view in views(profile, pod, row))
+    # The runtime's overhead is not the author's to lower.
+    overhead = amount(resource, pod.spec.overhead.get(resource, 0))
+    asked, room = pod.requests[resource] - overhead, _rounded(resource, free - overhead)
+    if not 0 < room < asked or (cut := 1 - room / asked) > _DEEPEST_CUT:
+        return
+    parts = sum(resource in c.resources.requests for c in pod.spec.containers + pod.spec.init_containers)
+    what = f"{resource} requests, in all," if parts > 1 else f"{resource} request"
+    text = f"lower the {what} from {format_amount(resource, asked)} to {format_amount(resource, room)}"
+    yield Step(text, f"lower {resource}", SMALL + 4 * cut, partial(_lowered, resource, room))
+
+
+def host_ports(stuck: Stuck) -> Iterator[Step]:
+    pod = stuck.pod
+    residents = stuck.cluster.pods_on(stuck.node.name)
+    holders = [other for other in residents if _ports(other) & _ports(pod)]
+    if not holders:
+        return
+    ports = {port for other in holders for port in _ports(other) & _ports(pod)}
+    named = ", ".join(f"{port}/{protocol}" for port, protocol in sorted(ports))
+    if not pod.spec.host_network:  # there, every container port is a host port
+        yield Step(f"remove hostPort {named}", "drop host port", LARGE + SMALL, partial(_without_ports, ports))
+    # An older replica is in the way of a rollout, and is to go in any case. Another DaemonSet's pod would come back.
+    strangers = [other for other in holders if stuck.model.owner(other.object) != stuck.model.owner(pod.object)]
+    outdated = not strangers and all(other.labels != pod.labels for other in holders)
+    if outdated or (len(strangers) == len(holders) and not any(is_daemon(other.object) for other in holders)):
+        purpose = f"to free host port {named} on {stuck.node.name}"
+        yield stop(stuck, holders, purpose, MODERATE if outdated else LARGE + SMALL)
+
+
+def _ports(pod: PodInfo) -> set[tuple[int, str]]:
+    return {(port.port, port.protocol) for port in pod.shape.host_ports}
+
+
+def _rounded(resource: str, value: int) -> int:
+    return value >> 20 << 20 if resource in (MEMORY, EPHEMERAL_STORAGE) else value
+
+
+def _lowered(resource: str, room: int, pod: Pod) -> Pod:
+    """Every container gives up the same share, which lowers the total by that share however it is summed."""
+    asked = pod_requests(with_spec(pod, overhead={}))[resource]
+
+    def scaled(resources: ResourceRequirements) -> ResourceRequirements:
+        if resource not in resources.requests:
+            return resources
+        less = {resource: format_amount(resource, amount(resource, resources.requests[resource]) * room // asked)}
+        limits = resources.limits | less if is_extended(resource) else resources.limits  # those must be equal
+        return ResourceRequirements(resources.requests | less, limits)
+
+    pod = _with_containers(pod, lambda container: replace(container, resources=scaled(container.resources)))
+    return with_spec(pod, resources=pod.spec.resources and scaled(pod.spec.resources))
+
+
+def _without_ports(ports: set[tuple[int, str]], pod: Pod) -> Pod:
+    def edit(container: Container) -> Container:
+        kept = (replace(p, host_port=0) if (p.host_port, p.protocol or "TCP") in ports else p for p in container.ports)
+        return replace(container, ports=tuple(kept))
+
+    return _with_containers(pod, edit)
+
+
+def _with_containers(pod: Pod, edit: Callable[[Container], Container]) -> Pod:
+    spec = pod.spec
+    return with_spec(
+        pod, containers=tuple(map(edit, spec.containers)), init_containers=tuple(map(edit, spec.init_containers))
+    )

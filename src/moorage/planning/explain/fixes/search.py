@@ -1,0 +1,159 @@
+"""Picks promising nodes and removes their obstacles one at a time, cheapest first, until the pod fits somewhere."""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.cluster.shape import PodInfo
+from moorage.engine.cycle import try_place
+from moorage.framework.filtering import feasible
+from moorage.framework.results import PluginError
+from moorage.objects.pod import Pod
+from moorage.planning.admission.refusal import RefusedError
+from moorage.planning.explain.fixes import devices, entry, neighbours, nodes, resources, selectors, storage, targets
+from moorage.planning.explain.fixes.steps import MODERATE, Remedy, Step, Stuck
+from moorage.planning.explain.fixes.targets import Opening, Survey
+from moorage.planning.explain.obstacles import SCHEDULER_NAME, Barrier, barrier, listed, obstacles
+from moorage.planning.explain.results import Fix
+from moorage.planning.model.model import Model
+
+OPENINGS: Sequence[Callable[[Survey], Iterable[Opening]]] = (targets.closest_nodes, targets.new_nodes)
+"""Where the search starts."""
+
+REMEDIES: dict[str, Sequence[Remedy]] = {
+    SCHEDULER_NAME: [entry.change_scheduler],
+    "SchedulingGates": [entry.remove_gates],
+    "NodeUnschedulable": [nodes.uncordon],
+    "TaintToleration": [nodes.repair, nodes.tolerate],
+    "CheckNodeCondition": [nodes.repair],
+    "NodeAffinity": [selectors.node_selector, selectors.node_affinity],
+    "NodePorts": [resources.host_ports],
+    "NodeResourcesFit": [resources.lower_request],
+    "VolumeRestrictions": [storage.claims, storage.release_claim],
+    "VolumeBinding": [storage.claims, storage.local_volume],
+    "VolumeZone": [storage.claims],
+    "PodTopologySpread": [neighbours.spread],
+    "InterPodAffinity": [neighbours.own_rules, neighbours.others_rules],
+    "DynamicResources": [devices.claims],
+}
+"""By the plugin whose obstacle they may remove."""
+
+MOST_FIXES, MOST_STEPS, MOST_TRIALS = 4, 6, 200
+_REACH = 3.0
+"""A fix that costs this much more than the best is not worth reading."""
+
+
+class _Proof(NamedTuple):
+    steps: tuple[Step, ...]
+    nodes: int
+    node: str
+
+
+def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
+    order = count()
+    survey = Survey.of(model, pod)
+    openings = (opening for source in OPENINGS for opening in source(survey))
+    queue = [(_cost(opening.steps), next(order), opening) for opening in openings]
+    heapq.heapify(queue)
+    proofs: list[_Proof] = []
+    trials = MOST_TRIALS
+    while queue and trials and len(proofs) < 2 * MOST_FIXES:
+        estimate, _, (node, steps) = heapq.heappop(queue)
+        if proofs and estimate > min(_cost(proof.steps) for proof in proofs) + _REACH:
+            break
+        if any(_includes(steps, proof.steps) for proof in proofs):
+            continue
+        trials -= 1
+        with model.engine.cluster.trial():
+            changed = _applied(model, pod.object, steps)
+            proof = _proof(model, changed, steps) if changed and steps else None
+            if changed and not proof and len(steps) < MOST_STEPS:
+                for step, others in _next_steps(model, changed, node):
+                    if all(step.text != taken.text for taken in steps):
+                        longer = Opening(node, (*steps, step))
+                        heapq.heappush(queue, (_cost(longer.steps) + MODERATE * others, next(order), longer))
+        if proof:
+            proofs.append(_trimmed(model, pod.object, proof))
+    return _best(proofs)
+
+
+def _applied(model: Model, original: Pod, steps: Sequence[Step]) -> PodInfo | None:
+    """Takes the steps in the open trial. None if they make a pod that admission would refuse."""
+    pod = original
+    for step in steps:
+        pod = step.apply(pod)
+    if pod is not original:
+        if admitted := _admitted(model, pod, original):
+            pod = admitted
+        elif _admitted(model, original, original):
+            return None
+    return model.engine.cluster.shapes.parse(pod)
+
+
+def _admitted(model: Model, pod: Pod, original: Pod) -> Pod | None:
+    try:
+        return model.admission.pod(pod, replacing=original)
+    except RefusedError:
+        return None
+
+
+def _proof(model: Model, pod: PodInfo, steps: tuple[Step, ...]) -> _Proof | None:
+    """The pod must pass PreEnqueue, every filter and Reserve, with no preemption."""
+    if barrier(model.engine, pod):
+        return None
+    profile = model.engine.profiles[pod.spec.scheduler_name]
+    try:
+        fitting = int(np.count_nonzero(feasible(profile, pod)))
+        node = try_place(profile, pod, copy(model.engine.random)) if fitting else None
+    except PluginError:
+        return None
+    return _Proof(steps, fitting, node) if node else None
+
+
+def _next_steps(model: Model, pod: PodInfo, name: str) -> list[tuple[Step, int]]:
+    """The ways past the node's first obstacle, each with the number of other plugins that still object."""
+    engine = model.engine
+    node = engine.cluster.nodes.get(name)
+    assert node is not None
+    if held := barrier(engine, pod):
+        found = [held]
+    else:
+        row = np.array([engine.cluster.nodes.row_of[name]])
+        found = [Barrier(p, r.reason) for p, r in obstacles(engine.profiles[pod.spec.scheduler_name], pod, row)]
+    if not found:
+        return []
+    stuck = Stuck(model, pod, node, found[0].reason)
+    # A cordon is two obstacles, the flag and the taint, which go together.
+    others = {"TaintToleration" if plugin == "NodeUnschedulable" else plugin for plugin, _ in found}
+    return [(step, len(others) - 1) for remedy in REMEDIES.get(found[0].plugin, ()) for step in remedy(stuck)]
+
+
+def _trimmed(model: Model, pod: Pod, proof: _Proof) -> _Proof:
+    """A later step may have opened some other node, for which earlier ones are not needed."""
+    for step in proof.steps[:-1]:
+        fewer = tuple(other for other in proof.steps if other is not step)
+        with model.engine.cluster.trial():
+            changed = _applied(model, pod, fewer)
+            proof = (_proof(model, changed, fewer) if changed else None) or proof
+    return proof
+
+
+def _best(proofs: list[_Proof]) -> list[Fix]:
+    kept: list[_Proof] = []
+    for proof in sorted(proofs, key=lambda proof: (_cost(proof.steps), -proof.nodes)):
+        if not any(_includes(proof.steps, better.steps) for better in kept):
+            kept.append(proof)
+    texts = [([step.text for step in p.steps], p) for p in kept if _cost(p.steps) <= _cost(kept[0].steps) + _REACH]
+    return [Fix(listed(steps, MOST_STEPS), proof.nodes, proof.node, steps) for steps, proof in texts[:MOST_FIXES]]
+
+
+def _cost(steps: Sequence[Step]) -> float:
+    return sum(step.cost for step in steps)
+
+
+def _includes(steps: Sequence[Step], others: Sequence[Step]) -> bool:
+    return {step.kind for step in steps} >= {step.kind for step in others}

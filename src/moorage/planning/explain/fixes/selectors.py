@@ -1,0 +1,100 @@
+"""Remedies for a nodeSelector or a required node affinity that the node does not satisfy."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from moorage.cluster.nodes import Nodes
+from moorage.objects.affinity import NodeAffinity, PreferredSchedulingTerm
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
+from moorage.objects.selectors import Expression, NodeSelector
+from moorage.planning.explain.fixes.nodes import on_node
+from moorage.planning.explain.fixes.steps import LARGE, SLIP, Step, Stuck, is_daemon, misspelling_of, with_spec
+
+_GIVING_UP = LARGE + SLIP
+"""More than a new node, since the pod's author asked for these nodes for a reason."""
+
+
+def node_selector(stuck: Stuck) -> Iterator[Step]:
+    labels = stuck.node.metadata.labels
+    unmet = [(key, value) for key, value in sorted(stuck.pod.spec.node_selector.items()) if labels.get(key) != value]
+    if not unmet:
+        return
+    key, value = unmet[0]
+    kind = f"nodeSelector {key}"
+    if meant := _corrected(stuck, Expression(key, "In", (value,))):
+        text = f"change nodeSelector {_change(key, value, meant.key, meant.values[0])}"
+        yield Step(text, kind, SLIP, partial(_reselected, key, {meant.key: meant.values[0]}))
+        return
+    yield from _label(stuck, key, value)
+    yield Step(f"remove {key}={value} from nodeSelector", kind, _GIVING_UP, partial(_reselected, key, {}))
+
+
+def node_affinity(stuck: Stuck) -> Iterator[Step]:
+    required, labels = stuck.pod.spec.affinity.node_affinity.required, stuck.node.metadata.labels
+    here = Nodes(stuck.cluster, stuck.cluster.nodes.row_of[stuck.node.name])
+    if required is None or is_daemon(stuck.pod.object) or here.matching(required)[0]:
+        return
+    for term in required.node_selector_terms:
+        unmet = [e for e in term.match_expressions if not e.compile().accepts(labels.get(e.key))]
+        for wrong in unmet[:1]:
+            if meant := _corrected(stuck, wrong):
+                text = f"change node affinity {wrong.compile()} to {meant.compile()}"
+                yield Step(text, "node affinity", SLIP, partial(_with_affinity, partial(_swapped, wrong, meant)))
+            elif wrong.operator == "In" and wrong.values:
+                yield from _label(stuck, wrong.key, wrong.values[0])
+    text = "make the required node affinity preferred"
+    yield Step(text, "node affinity", _GIVING_UP, partial(_with_affinity, _preferred))
+
+
+def _corrected(stuck: Stuck, wrong: Expression) -> Expression | None:
+    """With a key or a value that no node has replaced by the one that it resembles."""
+    known = stuck.cluster.nodes.labels
+    if wrong.operator not in ("In", "Exists", "Gt", "Lt"):
+        return None
+    key = misspelling_of(wrong.key, known) or wrong.key
+    values = wrong.values
+    if wrong.operator == "In":
+        values = tuple(misspelling_of(value, known[key].code_of) or value for value in values)
+    meant = Expression(key, wrong.operator, values)
+    return meant if meant != wrong else None
+
+
+def _change(key: str, value: str, new_key: str, new_value: str) -> str:
+    return f"{key} from {value} to {new_value}" if key == new_key else f"{key}={value} to {new_key}={new_value}"
+
+
+def _label(stuck: Stuck, key: str, value: str) -> Iterator[Step]:
+    """Only a label that the node lacks, and that is not a fact for Kubernetes to report, such as its zone."""
+
+    def labelled(node: Node) -> Node:
+        return replace(node, metadata=replace(node.metadata, labels=node.metadata.labels | {key: value}))
+
+    if key not in stuck.node.metadata.labels and ("kubernetes.io/" not in key or key.startswith("node-role.")):
+        yield Step(f"label {stuck.node.name} with {key}={value}", f"label {key}", LARGE, on_node(stuck, labelled))
+
+
+def _reselected(key: str, instead: dict[str, str], pod: Pod) -> Pod:
+    return with_spec(pod, node_selector={k: v for k, v in pod.spec.node_selector.items() if k != key} | instead)
+
+
+def _with_affinity(edit: Callable[[NodeAffinity], NodeAffinity], pod: Pod) -> Pod:
+    affinity = pod.spec.affinity
+    return with_spec(pod, affinity=replace(affinity, node_affinity=edit(affinity.node_affinity)))
+
+
+def _swapped(wrong: Expression, meant: Expression, affinity: NodeAffinity) -> NodeAffinity:
+    if affinity.required is None:
+        return affinity
+    terms = tuple(
+        replace(term, match_expressions=tuple(meant if e == wrong else e for e in term.match_expressions))
+        for term in affinity.required.node_selector_terms
+    )
+    return replace(affinity, required=NodeSelector(terms))
+
+
+def _preferred(affinity: NodeAffinity) -> NodeAffinity:
+    terms = affinity.required.node_selector_terms if affinity.required else ()
+    return NodeAffinity(None, affinity.preferred + tuple(PreferredSchedulingTerm(100, term) for term in terms))

@@ -1,0 +1,97 @@
+"""What a fix is made of, and what a remedy is given."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.shape import PodInfo
+from moorage.errors import nearest
+from moorage.objects.meta import KubeObject
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
+from moorage.planning.explain.obstacles import listed
+from moorage.planning.model.model import Model
+
+# What a step costs: how much it asks of people, and how far it strays from what the pod's author wanted.
+SLIP, SMALL, MODERATE, LARGE, DRASTIC = 0.5, 1.0, 2.0, 3.0, 5.0
+
+
+class Step(NamedTuple):
+    text: str
+    kind: str
+    """Steps of one kind are the same idea on another node or with another number. Only the cheapest is offered."""
+    cost: float
+    apply: Callable[[Pod], Pod]
+    """Runs in a trial: returns the pod as changed, and may change the cluster. It must not rely on other steps."""
+
+
+class Stuck(NamedTuple):
+    """One obstacle on one node, after the steps so far."""
+
+    model: Model
+    pod: PodInfo
+    node: Node
+    reason: str
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.model.engine.cluster
+
+
+Remedy = Callable[[Stuck], Iterable[Step]]
+"""Proposes alternative steps. It may guess: the filters have the last word."""
+
+
+def with_spec(pod: Pod, **fields: Any) -> Pod:
+    return replace(pod, spec=replace(pod.spec, **fields))
+
+
+def in_cluster(change: Callable[[], object]) -> Callable[[Pod], Pod]:
+    """The `apply` of a step that leaves the pod alone."""
+
+    def apply(pod: Pod) -> Pod:
+        change()
+        return pod
+
+    return apply
+
+
+def stop(stuck: Stuck, others: Sequence[PodInfo], purpose: str, cost: float) -> Step:
+    """Deleting pods that hold something which only one pod can have."""
+    keys = sorted(other.key for other in others)
+    remove = in_cluster(lambda: [stuck.cluster.remove_pod(key) for key in keys])
+    return Step(f"stop {listed(keys)} {purpose}", "stop", cost, remove)
+
+
+def misspelling_of(word: str, valid: Iterable[str]) -> str | None:
+    """What a word that nothing has was meant to be. `zone-3` is no slip for `zone-2`, nor `zone-c` for `zone-b`."""
+    names = list(valid)
+    if word in names:
+        return None
+    # A long prefix in common would make any two label keys look alike.
+    prefix, slash, last = word.rpartition("/")
+    siblings = {name.rpartition("/")[2]: name for name in names if name.rpartition("/")[0] == prefix}
+    if guess := nearest(last, (name for name in siblings if not _in_series(last, name)), 0.75):
+        return siblings[guess]
+    namesakes = [name for name in names if "/" in name and name.rpartition("/")[2] == last]
+    return nearest(word, namesakes, 0.6 if slash else 0)
+
+
+def _in_series(a: str, b: str) -> bool:
+    def stem(word: str) -> str:
+        lettered = len(word) > 1 and not word[-2].isalpha()
+        return "".join(c for c in (word[:-1] if lettered else word) if not c.isdigit())
+
+    return a.lower() != b.lower() and stem(a) == stem(b)
+
+
+def names_in(cluster: Cluster, kind: type[KubeObject], namespace: str) -> list[str]:
+    return [found.name for found in cluster.all(kind).values() if found.namespace == namespace]
+
+
+def is_daemon(pod: Pod) -> bool:
+    """Such a pod is of use only on the node that it was made for."""
+    owner = pod.metadata.controller
+    return owner is not None and owner.kind == "DaemonSet"

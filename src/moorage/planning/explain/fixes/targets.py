@@ -1,0 +1,117 @@
+"""The few nodes, present or to be added, that are worth trying to open for a pod."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import count
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from moorage.cluster.arrays import Floats, Ints, Mask
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.objects.meta import KubeObject
+from moorage.objects.node import HOSTNAME, ZONE, Node
+from moorage.objects.quantity import CPU, MEMORY
+from moorage.planning.controllers.daemon_set import target_node
+from moorage.planning.controllers.resource_claims import ResourceClaims
+from moorage.planning.controllers.volumes import Volumes
+from moorage.planning.explain.fixes.nodes import set_node
+from moorage.planning.explain.fixes.steps import LARGE, Step, in_cluster, is_daemon
+from moorage.planning.explain.grouping import shortfall
+from moorage.planning.explain.obstacles import Obstacle, obstacles
+from moorage.planning.model.model import Model
+from moorage.planning.model.nodes import copy_of
+from moorage.planning.state import State
+
+T = TypeVar("T", bound=KubeObject)
+
+_MOST_PRESENT, _MOST_NEW = 16, 6
+_LEFT_BEHIND = ("NodeUnschedulable", "CheckNodeCondition")
+"""What these plugins object to is not copied to a new node."""
+
+
+class Opening(NamedTuple):
+    node: str
+    steps: tuple[Step, ...] = ()
+
+
+class Survey(NamedTuple):
+    model: Model
+    pod: PodInfo
+    obstacles: list[Obstacle]
+    """On all nodes, as the pod's own profile sees them, or else the first."""
+
+    @classmethod
+    def of(cls, model: Model, pod: PodInfo) -> "Survey":
+        profiles = model.engine.profiles
+        return cls(model, pod, obstacles(profiles.get(pod.spec.scheduler_name) or next(iter(profiles.values())), pod))
+
+
+def closest_nodes(survey: Survey) -> Iterator[Opening]:
+    """Of each sort of node, the one with the most room."""
+    cluster, pod = survey.model.engine.cluster, survey.pod
+    if is_daemon(pod.object) and cluster.nodes.get(own := target_node(pod.object)):
+        yield Opening(own)
+        return
+    nodes, masks = Nodes(cluster), [obstacle.rejection.nodes for obstacle in survey.obstacles]
+    for row in _one_of_each(nodes, pod, masks, [], shortfall(cluster, pod))[:_MOST_PRESENT]:
+        yield Opening(cluster.nodes.names[row])
+
+
+def new_nodes(survey: Survey) -> Iterator[Opening]:
+    """Copies of the nodes that would come closest to fitting if they were empty and well."""
+    model, pod = survey.model, survey.pod
+    if is_daemon(pod.object):
+        return
+    nodes = Nodes(model.engine.cluster)
+    lasting = [r.nodes & np.logical_not(r.resolvable) for plugin, r in survey.obstacles if plugin not in _LEFT_BEHIND]
+    sizes = [nodes.allocatable(resource) for resource in (CPU, MEMORY)]
+    lacking = np.zeros(len(nodes))
+    for resource, amount in pod.requests.items():
+        lacking += np.maximum(1 - nodes.allocatable(resource) / amount, 0)
+    rows = _one_of_each(nodes, pod, lasting, [*sizes, nodes.domain(ZONE)], lacking + nodes.unschedulable)
+    # DaemonSet pods may fill a node that is only just large enough, so the largest is tried too.
+    fewest = [row for row in rows if sum(m[row] for m in lasting) == sum(m[rows[0]] for m in lasting)]
+    largest = [max(fewest, key=size.__getitem__) for size in sizes if fewest]
+    for row in dict.fromkeys([*rows[:_MOST_NEW], *largest]):
+        original = nodes.node(row)
+        name = next(name for n in count(1) if (name := f"{original.name}-new{n}") not in nodes.cluster.nodes.row_of)
+        add = in_cluster(partial(_add_copy, model, original, name))
+        yield Opening(name, (Step(f"add a node like {original.name}", "add a node", LARGE, add),))
+
+
+def _one_of_each(nodes: Nodes, pod: PodInfo, masks: list[Mask], more: list[Ints], distance: Floats) -> list[int]:
+    """A row for each sort of node, with the fewest obstacles and the least distance first.
+
+    Nodes are of one sort if they have the same obstacles and taints, and agree in the labels that the pod asks about.
+    """
+    table, spec = nodes.cluster.nodes, pod.spec
+    terms = required.node_selector_terms if (required := spec.affinity.node_affinity.required) else ()
+    keys = {*spec.node_selector, *(expression.key for term in terms for expression in term.match_expressions)}
+    keys |= {rule.topology_key for rule in spec.topology_spread_constraints} | {t.topology_key for t in pod.shape.terms}
+    columns = [*masks, *more, *map(nodes.domain, keys - {HOSTNAME}), *map(nodes.codes, table.taints.values())]
+    rows = np.flatnonzero(nodes.exists)
+    rows = rows[np.lexsort((distance[rows], sum(masks, np.zeros(len(nodes), np.int64))[rows]))]
+    sort = np.zeros(len(rows), np.int64)
+    for column in columns:
+        codes = np.unique(column[rows], return_inverse=True)[1]
+        sort = np.unique(sort * len(rows) + codes, return_inverse=True)[1]
+    chosen: list[int] = rows[np.sort(np.unique(sort, return_index=True)[1])].tolist()
+    return chosen
+
+
+def _add_copy(model: Model, original: Node, name: str) -> None:
+    """As `--add-nodes` does, but so that a trial can undo it."""
+    state = _TrialState(model.driver)
+    Volumes(state, model.admission, model.warn).copy_drivers(original.name, name)
+    ResourceClaims(state).copy_devices(original.name, name)
+    set_node(model, copy_of(original, name))
+
+
+class _TrialState(State):
+    def all(self, kind: type[T]) -> Mapping[str, T]:
+        return self.driver.engine.cluster.all(kind)
+
+    def put(self, new: KubeObject) -> None:
+        self.driver.engine.cluster.put(new)

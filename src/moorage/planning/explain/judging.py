@@ -1,0 +1,134 @@
+"""Judges one pod, alone, against the cluster as it stands."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from moorage.cluster.arrays import Mask
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine.cycle import best_node, post_filter
+from moorage.framework.filtering import diagnose, feasible
+from moorage.framework.profile import Profile
+from moorage.framework.results import PluginError
+from moorage.framework.scoring import weighted_scores
+from moorage.objects.pod import Pod
+from moorage.planning.explain.fixes import find_fixes
+from moorage.planning.explain.grouping import describe
+from moorage.planning.explain.obstacles import SCHEDULER_NAME, Barrier, barrier, listed, obstacles
+from moorage.planning.explain.results import PodExplanation, Preemption
+from moorage.planning.model.model import Model
+from moorage.planning.outcome import plural
+
+GATED = "Scheduling is blocked due to non-empty scheduling gates"
+"""The API server's words: the scheduler writes nothing about a gated pod."""
+
+
+def judge(model: Model, pod: Pod) -> PodExplanation:
+    blank = PodExplanation(pod.key, model.owner(pod), "finished", "", None, [], {}, {}, {}, [], None, None, [], [])
+    if pod.finished:
+        return replace(blank, summary=f"has {pod.status.phase.lower()}, and needs no node")
+    if pod.spec.node_name:
+        return _running(model, pod, blank)
+    if pod.terminating:
+        return replace(blank, summary="is being deleted, and will not be scheduled")
+    info = model.engine.cluster.shapes.parse(pod)
+    held = barrier(model.engine, info)
+    answer = _untried(held, blank) if held else _pending(model, info, blank)
+    if answer.state != "fits":
+        answer = replace(answer, fixes=find_fixes(model, info))
+    return answer
+
+
+def _untried(held: Barrier, blank: PodExplanation) -> PodExplanation:
+    if held.plugin == SCHEDULER_NAME:
+        return replace(blank, state="other scheduler", summary=held.reason, message="")
+    message = GATED if held.plugin == "SchedulingGates" else held.reason
+    return replace(blank, state="gated", summary=held.reason, message=message)
+
+
+def _pending(model: Model, pod: PodInfo, blank: PodExplanation) -> PodExplanation:
+    profile = model.engine.profiles[pod.spec.scheduler_name]
+    answer = _surveyed(model, profile, pod, blank)
+    if nominated := profile.cluster.nominated_node(pod.key):
+        note = f"It is nominated for {nominated}, which it takes without scoring as soon as that node fits."
+        answer = replace(answer, notes=[*answer.notes, note])
+    if answer.node:
+        summary = f"would be bound to {answer.node}; {_share(len(answer.feasible), profile)}"
+        return replace(answer, state="fits", summary=summary)
+    if answer.message:
+        return replace(answer, state="does not fit", summary="a plugin fails each attempt to schedule it")
+    failure = post_filter(profile, pod, diagnose(profile, pod))
+    answer = replace(answer, message=failure.message)
+    if best := failure.best:
+        victims = [victim.key for victim in best.victims]
+        summary = f"would be bound to {best.node} after preempting {listed(victims) or 'no pod'}"
+        preemption = Preemption(best.node, victims)
+        return replace(answer, state="fits by evicting", summary=summary, node=best.node, preemption=preemption)
+    return replace(answer, state="does not fit", summary=_share(0, profile))
+
+
+def _running(model: Model, pod: Pod, blank: PodExplanation) -> PodExplanation:
+    engine, node, notes = model.engine, pod.spec.node_name, []
+    profile = engine.profiles.get(pod.spec.scheduler_name)
+    if profile is None:
+        profile = next(iter(engine.profiles.values()))
+        notes.append(f"Its scheduler is {pod.spec.scheduler_name!r}; this is how {profile.name} would judge it.")
+    if pod.terminating:
+        notes.append("It is being deleted.")
+    # Resizing aside, this is the pod that its controller would make again.
+    status = replace(pod.status, container_statuses=(), init_container_statuses=())
+    unbound = Pod(replace(pod.metadata, deletion_timestamp=None), replace(pod.spec, node_name=""), status)
+    with engine.cluster.trial():
+        engine.cluster.remove_pod(pod.key)
+        info = engine.cluster.shapes.parse(unbound)
+        answer = _surveyed(model, profile, info, blank)
+        message = answer.message or (None if answer.feasible else diagnose(profile, info).message)
+    if node in answer.totals:
+        rank = 1 + sum(total > answer.totals[node] for total in answer.totals.values())
+        standing = f"now ranks {rank:,} of the {plural(len(answer.feasible), 'node')} that would take it"
+    elif node in answer.feasible:
+        standing = "would still take it"
+    else:
+        standing = "would now refuse it" if engine.cluster.nodes.get(node) else "is not in the cluster"
+    summary = f"runs on {node}, which {standing}"
+    return replace(answer, state="running", summary=summary, node=node, message=message, notes=answer.notes + notes)
+
+
+def _surveyed(model: Model, profile: Profile, pod: PodInfo, blank: PodExplanation) -> PodExplanation:
+    """Fills in what the filters and scorers say. A message here is a plugin's error."""
+    cluster, fields = profile.cluster, dict[str, Any]()
+    fits = Nodes(cluster).full(False)
+    try:
+        fits = feasible(profile, pod)
+        fields["feasible"] = sorted(cluster.nodes.names[row] for row in np.flatnonzero(fits).tolist())
+        # A copy, so that a pod's answer does not depend on which pods were explained before it.
+        fields["node"] = best_node(profile, pod, fits, copy(model.engine.random))
+        if fields["node"]:
+            fields |= _ranking(profile, pod, fits, fields["node"])
+    except PluginError as error:
+        # The scheduler does not score a lone or a nominated node, so it would not meet the error.
+        fields |= {"notes": [f"There are no scores: {error}."]} if fields.get("node") else {"message": str(error)}
+    refused = Nodes(cluster).exists & ~fits
+    if refused.any():
+        fields["rejected"], fields["groups"] = describe(cluster, pod, obstacles(profile, pod), refused)
+    return replace(blank, **fields)
+
+
+def _ranking(profile: Profile, pod: PodInfo, fits: Mask, chosen: str) -> dict[str, Any]:
+    rows = np.flatnonzero(fits)
+    names = [profile.cluster.nodes.names[row] for row in rows.tolist()]
+    by_plugin = {
+        plugin: np.broadcast_to(scores, len(rows)).tolist()
+        for plugin, scores in weighted_scores(profile, pod, Nodes(profile.cluster, rows))
+    }
+    scores = {name: {plugin: column[i] for plugin, column in by_plugin.items()} for i, name in enumerate(names)}
+    totals = {name: sum(own.values()) for name, own in scores.items()}
+    names.sort(key=lambda name: (-totals[name], name != chosen, name))
+    return {"feasible": names, "scores": {n: scores[n] for n in names}, "totals": {n: totals[n] for n in names}}
+
+
+def _share(fitting: int, profile: Profile) -> str:
+    return f"{fitting:,} of {plural(profile.cluster.nodes.count, 'node')} {'fits' if fitting == 1 else 'fit'}"

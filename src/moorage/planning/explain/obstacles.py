@@ -1,0 +1,97 @@
+"""Everything that stands between a pod and each node. The scheduler itself stops at a node's first."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine.engine import Engine
+from moorage.framework.filtering import nominated_delta, rejections
+from moorage.framework.profile import Profile
+from moorage.framework.results import PluginError, Rejection, Unschedulable, fixed
+
+SCHEDULER_NAME = "schedulerName"
+"""Stands in for a plugin when no profile serves the pod."""
+
+
+class Obstacle(NamedTuple):
+    plugin: str
+    rejection: Rejection
+    """Its `detail` is valid only until the cluster changes."""
+
+
+class Barrier(NamedTuple):
+    """Why a pod is not tried at all."""
+
+    plugin: str
+    reason: str
+
+
+def barrier(engine: Engine, pod: PodInfo) -> Barrier | None:
+    profile = engine.profiles.get(pod.spec.scheduler_name)
+    if profile is None:
+        name = pod.spec.scheduler_name
+        return Barrier(SCHEDULER_NAME, f"is for the scheduler {name!r}, which this configuration has no profile for")
+    for plugin in profile.pre_enqueue:
+        try:
+            if refusal := plugin.pre_enqueue(pod):
+                return Barrier(plugin.name, refusal.reason)
+        except Exception as error:
+            return Barrier(plugin.name, str(PluginError(plugin.name, "PreEnqueue", error)))
+    return None
+
+
+def obstacles(profile: Profile, pod: PodInfo, rows: Ints | None = None) -> list[Obstacle]:
+    """In the order of the plugins. Each refuses at least one of the nodes."""
+    nodes = Nodes(profile.cluster, rows)
+    found = list({o.rejection.reason: o for o in _pre_filtered(profile, pod, nodes)}.values())
+    said = {obstacle.rejection.reason for obstacle in found}
+    found += [obstacle for obstacle in _filtered(profile, pod, nodes) if obstacle.rejection.reason not in said]
+    if delta := nominated_delta(profile, pod, rows=rows):
+        known: dict[str, Mask] = {}
+        for _, rejection in found:
+            known[rejection.reason] = rejection.nodes | known.get(rejection.reason, False)
+        for plugin, rejection in _filtered(profile, pod, Nodes(profile.cluster, rows, delta)):
+            more = rejection.nodes & ~known[rejection.reason] if rejection.reason in known else rejection.nodes
+            detail = partial(_with_nominees, rejection.detail)
+            found.append(Obstacle(plugin, Rejection(rejection.reason, more, rejection.resolvable, detail)))
+    exists = nodes.exists
+    return [obstacle for obstacle in found if (obstacle.rejection.nodes & exists).any()]
+
+
+def _pre_filtered(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[Obstacle]:
+    for plugin in profile.pre_filter:
+        try:
+            answer = plugin.pre_filter(pod)
+            names = None if answer is None or isinstance(answer, Unschedulable) else sorted(answer)
+        except Exception as error:
+            answer, names = Unschedulable(str(PluginError(plugin.name, "PreFilter", error))), None
+        if isinstance(answer, Unschedulable):
+            yield Obstacle(plugin.name, Rejection(answer.reason, nodes.full(True), answer.resolvable))
+        elif names is not None:
+            only = fixed(f"allows only {listed(names)}" if names else "allows no node")
+            reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
+            yield Obstacle(plugin.name, Rejection(reason, ~nodes.named(*names), detail=only))
+
+
+def _filtered(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[Obstacle]:
+    for plugin in profile.filter:
+        try:
+            found = rejections(plugin, pod, nodes)
+        except PluginError as error:
+            found = [Rejection(str(error), nodes.full(True))]
+        for rejection in found:
+            yield Obstacle(plugin.name, rejection)
+
+
+def _with_nominees(detail: Callable[[int], str] | None, position: int) -> str:
+    text = detail(position) if detail else ""
+    return f"{text}, counting nominated pods" if text else "because of a nominated pod"
+
+
+def listed(names: list[str], most: int = 3) -> str:
+    """A few names in a sentence."""
+    shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
+    return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
