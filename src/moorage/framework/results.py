@@ -41,6 +41,8 @@ class Unschedulable:
 
     reason: str
     resolvable: bool = False
+    detail: str = ""
+    """The names and numbers behind a PreFilter's reason, for `explain`."""
 
 
 @dataclass(slots=True, frozen=True)

@@ -62,8 +62,9 @@ class VolumeBinding(PreFilter, Filter, Score, Reserve, PreBind, PostBind):
         for key in keys:
             if problem := _unusable(self.cluster.get(PersistentVolumeClaim, key), key, pod, ephemeral=key not in named):
                 return Unschedulable(problem)
-        if any(not claim.bound and not self._delayed(claim) for claim in claims_of(self.cluster, pod)):
-            return Unschedulable("pod has unbound immediate PersistentVolumeClaims")
+        if unbound := [claim for claim in claims_of(self.cluster, pod) if not claim.bound and not self._delayed(claim)]:
+            detail = ", ".join(f"{claim.key} (class {claim.class_name or 'unset'}) has no volume" for claim in unbound)
+            return Unschedulable("pod has unbound immediate PersistentVolumeClaims", detail=detail)
         return None
 
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from moorage.errors import InputError, did_you_mean
+from moorage.errors import InputError, nearest
 from moorage.objects.pod import Pod
 from moorage.planning.explain.judging import judge
 from moorage.planning.explain.results import Explanation, PodExplanation
@@ -88,13 +88,16 @@ def _may_be_owner(model: Model, name: str) -> bool:
 
 def _suggestion(model: Model, key: str) -> str:
     name = key.partition("/")[2]
+    owners = {owner.rpartition("/")[2]: owner for owner in (c.owner for c in model.controllers.by_name.values())}
+    if name in owners:
+        return f"; did you mean {owners[name]!r}?"
     # Someone who leaves out the namespace or a generated suffix most likely means a pod that is pending.
     ranked = sorted((not _waits(p), p.name != name, k) for k, p in model.pods.items() if p.name.startswith(name))
     if ranked and name:
         return f"; did you mean {ranked[0][2]!r}?"
-    owners = [controller.owner for controller in model.controllers.by_name.values()]
-    workloads = [owner for owner in owners if owner.endswith(f"/{name}")]
-    return did_you_mean(key, workloads, 0) or did_you_mean(key, model.pods, 0.75)
+    # By name alone, since a namespace in common would make any two look alike.
+    known = {pod.name: pod.key for pod in model.pods.values() if abs(len(pod.name) - len(name)) < 4} | owners
+    return f"; did you mean {known[guess]!r}?" if (guess := nearest(name, known, 0.75)) else ""
 
 
 def _likeness(model: Model, pod: Pod) -> Hashable:

@@ -39,6 +39,8 @@ def judge(model: Model, pod: Pod) -> PodExplanation:
     answer = _untried(held, blank) if held else _pending(model, info, blank)
     if answer.state != "fits":
         answer = replace(answer, fixes=find_fixes(model, info))
+        if not answer.fixes and not answer.preemption:
+            answer = replace(answer, notes=[*answer.notes, "None of the changes that were tried would place it."])
     return answer
 
 
@@ -88,7 +90,7 @@ def _running(model: Model, pod: Pod, blank: PodExplanation) -> PodExplanation:
         message = answer.message or (None if answer.feasible else diagnose(profile, info).message)
     if node in answer.totals:
         rank = 1 + sum(total > answer.totals[node] for total in answer.totals.values())
-        standing = f"now ranks {rank:,} of the {plural(len(answer.feasible), 'node')} that would take it"
+        standing = f"now ranks {_ordinal(rank)} of the {plural(len(answer.feasible), 'node')} that would take it"
     elif node in answer.feasible:
         standing = "would still take it"
     else:
@@ -128,6 +130,12 @@ def _ranking(profile: Profile, pod: PodInfo, fits: Mask, chosen: str) -> dict[st
     totals = {name: sum(own.values()) for name, own in scores.items()}
     names.sort(key=lambda name: (-totals[name], name != chosen, name))
     return {"feasible": names, "scores": {n: scores[n] for n in names}, "totals": {n: totals[n] for n in names}}
+
+
+def _ordinal(number: int) -> str:
+    return f"{number:,}" + (
+        "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    )
 
 
 def _share(fitting: int, profile: Profile) -> str:

@@ -69,7 +69,9 @@ def _pre_filtered(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[Obst
         except Exception as error:
             answer, names = Unschedulable(str(PluginError(plugin.name, "PreFilter", error))), None
         if isinstance(answer, Unschedulable):
-            yield Obstacle(plugin.name, Rejection(answer.reason, nodes.full(True), answer.resolvable))
+            yield Obstacle(
+                plugin.name, Rejection(answer.reason, nodes.full(True), answer.resolvable, fixed(answer.detail))
+            )
         elif names is not None:
             only = fixed(f"allows only {listed(names)}" if names else "allows no node")
             reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"

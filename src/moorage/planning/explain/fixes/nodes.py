@@ -6,9 +6,10 @@ from random import Random
 
 from msgspec.structs import replace
 
+from moorage.cluster.nodes import Nodes
 from moorage.engine.cycle import try_place
 from moorage.framework.results import PluginError
-from moorage.objects.node import Node, NodeCondition
+from moorage.objects.node import HOSTNAME, Node, NodeCondition
 from moorage.objects.pod import Pod
 from moorage.objects.taints import REPELLING, Taint, Toleration, tolerated
 from moorage.planning.explain.fixes.steps import (
@@ -24,6 +25,7 @@ from moorage.planning.explain.fixes.steps import (
 from moorage.planning.explain.obstacles import listed
 from moorage.planning.model.model import Model
 from moorage.planning.model.nodes import CORDONED, copy_of, cordoned
+from moorage.plugins.node_affinity import wanted_nodes
 
 _UNWELL = "node.kubernetes.io/"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "CriticalAddonsOnly")
@@ -55,10 +57,31 @@ def tolerate(stuck: Stuck) -> Iterator[Step]:
     slips = [slip for taint in taints if (slip := _slip(taint, own))]
     text = f"add a toleration for {names}" + (f" (the pod has one for {slips[0]})" if slips else "")
     reserved = any(taint.key in _CONTROL_PLANE for taint in taints)
-    # A taint keeps a node for certain pods. One that selects the node, or nearly tolerates it, is among them.
-    invited = any(stuck.node.metadata.labels.get(k) == v for k, v in stuck.pod.spec.node_selector.items())
+    # A taint keeps a node for certain pods. Among them is one that selects only such nodes, or asks for their devices.
+    wanted = wanted_nodes(stuck.pod, everywhere := Nodes(stuck.cluster))
+    confined = wanted is not None and not (wanted & everywhere.exists & ~everywhere.repelling(own)).any()
+    invited = confined or all(taint.key in stuck.pod.requests for taint in taints)
     cost = SLIP if slips else DRASTIC if reserved else SMALL if invited else LARGE
     yield Step(text, f"tolerate {names}", cost, lambda pod: with_spec(pod, tolerations=pod.spec.tolerations + added))
+
+
+def label(stuck: Stuck, key: str, value: str) -> Iterator[Step]:
+    """A present node gets only a label that it lacks, and not one that Kubernetes reports, such as its zone."""
+    node, apply = stuck.node, on_node(stuck, partial(_labelled, key, value))
+    if stuck.node_is_new:
+        # If some nodes have the label, it is one of those that should be copied: a label does not make a GPU node.
+        unseen = "topology" in key or value not in stuck.cluster.nodes.labels[key].code_of
+        if unseen and key != HOSTNAME and node.metadata.labels.get(key) != value:
+            yield Step(f"give it the label {key}={value}", f"label {key}", SMALL, apply)
+    elif key not in node.metadata.labels and ("kubernetes.io/" not in key or key.startswith("node-role.")):
+        yield Step(f"label {node.name} with {key}={value}", f"label {key}", LARGE, apply)
+
+
+def new_domain(stuck: Stuck, key: str) -> Iterator[Step]:
+    """Puts a new node in a zone, rack or the like where no other node is."""
+    if stuck.node_is_new and key != HOSTNAME and key in stuck.node.metadata.labels:
+        apply = on_node(stuck, partial(_labelled, key, "/new"))  # no real label has such a value
+        yield Step(f"put it in a new {key}", f"label {key}", SMALL, apply)
 
 
 def on_node(stuck: Stuck, edit: Callable[[Node], Node]) -> Callable[[Pod], Pod]:
@@ -86,6 +109,10 @@ def set_node(model: Model, node: Node) -> None:
                 try_place(engine.profiles[daemon.spec.scheduler_name], info, Random(0))
             except (KeyError, PluginError):  # it cannot be judged here, so it is taken to run
                 engine.cluster.place(info, node.name)
+
+
+def _labelled(key: str, value: str, node: Node) -> Node:
+    return replace(node, metadata=replace(node.metadata, labels=node.metadata.labels | {key: value}))
 
 
 def _slip(taint: Taint, own: tuple[Toleration, ...]) -> str | None:

@@ -14,7 +14,17 @@ from moorage.framework.filtering import feasible
 from moorage.framework.results import PluginError
 from moorage.objects.pod import Pod
 from moorage.planning.admission.refusal import RefusedError
-from moorage.planning.explain.fixes import devices, entry, neighbours, nodes, resources, selectors, storage, targets
+from moorage.planning.explain.fixes import (
+    devices,
+    entry,
+    neighbours,
+    nodes,
+    resources,
+    selectors,
+    spread,
+    storage,
+    targets,
+)
 from moorage.planning.explain.fixes.steps import MODERATE, Remedy, Step, Stuck
 from moorage.planning.explain.fixes.targets import Opening, Survey
 from moorage.planning.explain.obstacles import SCHEDULER_NAME, Barrier, barrier, listed, obstacles
@@ -34,9 +44,9 @@ REMEDIES: dict[str, Sequence[Remedy]] = {
     "NodePorts": [resources.host_ports],
     "NodeResourcesFit": [resources.lower_request],
     "VolumeRestrictions": [storage.claims, storage.release_claim],
-    "VolumeBinding": [storage.claims, storage.local_volume],
-    "VolumeZone": [storage.claims],
-    "PodTopologySpread": [neighbours.spread],
+    "VolumeBinding": [storage.claims, storage.local_volume, storage.reach_volume],
+    "VolumeZone": [storage.claims, storage.reach_volume],
+    "PodTopologySpread": [spread.relax],
     "InterPodAffinity": [neighbours.own_rules, neighbours.others_rules],
     "DynamicResources": [devices.claims],
 }

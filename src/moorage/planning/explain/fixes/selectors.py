@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from moorage.cluster.nodes import Nodes
 from moorage.objects.affinity import NodeAffinity, PreferredSchedulingTerm
-from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.selectors import Expression, NodeSelector
-from moorage.planning.explain.fixes.nodes import on_node
+from moorage.planning.explain.fixes.nodes import label
 from moorage.planning.explain.fixes.steps import LARGE, SLIP, Step, Stuck, is_daemon, misspelling_of, with_spec
 
 _GIVING_UP = LARGE + SLIP
@@ -28,7 +27,7 @@ def node_selector(stuck: Stuck) -> Iterator[Step]:
         text = f"change nodeSelector {_change(key, value, meant.key, meant.values[0])}"
         yield Step(text, kind, SLIP, partial(_reselected, key, {meant.key: meant.values[0]}))
         return
-    yield from _label(stuck, key, value)
+    yield from label(stuck, key, value)
     yield Step(f"remove {key}={value} from nodeSelector", kind, _GIVING_UP, partial(_reselected, key, {}))
 
 
@@ -44,7 +43,7 @@ def node_affinity(stuck: Stuck) -> Iterator[Step]:
                 text = f"change node affinity {wrong.compile()} to {meant.compile()}"
                 yield Step(text, "node affinity", SLIP, partial(_with_affinity, partial(_swapped, wrong, meant)))
             elif wrong.operator == "In" and wrong.values:
-                yield from _label(stuck, wrong.key, wrong.values[0])
+                yield from label(stuck, wrong.key, wrong.values[0])
     text = "make the required node affinity preferred"
     yield Step(text, "node affinity", _GIVING_UP, partial(_with_affinity, _preferred))
 
@@ -64,16 +63,6 @@ def _corrected(stuck: Stuck, wrong: Expression) -> Expression | None:
 
 def _change(key: str, value: str, new_key: str, new_value: str) -> str:
     return f"{key} from {value} to {new_value}" if key == new_key else f"{key}={value} to {new_key}={new_value}"
-
-
-def _label(stuck: Stuck, key: str, value: str) -> Iterator[Step]:
-    """Only a label that the node lacks, and that is not a fact for Kubernetes to report, such as its zone."""
-
-    def labelled(node: Node) -> Node:
-        return replace(node, metadata=replace(node.metadata, labels=node.metadata.labels | {key: value}))
-
-    if key not in stuck.node.metadata.labels and ("kubernetes.io/" not in key or key.startswith("node-role.")):
-        yield Step(f"label {stuck.node.name} with {key}={value}", f"label {key}", LARGE, on_node(stuck, labelled))
 
 
 def _reselected(key: str, instead: dict[str, str], pod: Pod) -> Pod:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from moorage.cluster.cluster import Cluster
@@ -11,7 +12,7 @@ from moorage.errors import nearest
 from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
-from moorage.planning.explain.obstacles import listed
+from moorage.planning.explain.obstacles import listed, obstacles
 from moorage.planning.model.model import Model
 
 # What a step costs: how much it asks of people, and how far it strays from what the pod's author wanted.
@@ -38,6 +39,18 @@ class Stuck(NamedTuple):
     @property
     def cluster(self) -> Cluster:
         return self.model.engine.cluster
+
+    @property
+    def node_is_new(self) -> bool:
+        """An earlier step added it."""
+        return self.node.name not in self.model.objects(Node)
+
+    def recurs(self, variant: Pod) -> bool:
+        """Whether a variant of the pod would meet this obstacle too."""
+        profile = self.model.engine.profiles[variant.spec.scheduler_name]
+        row = np.array([self.cluster.nodes.row_of[self.node.name]])
+        found = obstacles(profile, self.cluster.shapes.parse(variant), row)
+        return any(obstacle.rejection.reason == self.reason for obstacle in found)
 
 
 Remedy = Callable[[Stuck], Iterable[Step]]

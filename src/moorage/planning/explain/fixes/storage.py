@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moorage.cluster.cluster import Cluster
 from moorage.objects.meta import ObjectMeta
+from moorage.objects.node import ZONE
 from moorage.objects.pod import Pod
 from moorage.objects.quantity import format_amount
 from moorage.objects.selectors import Expression, NodeSelector, NodeSelectorTerm
@@ -28,6 +29,7 @@ from moorage.objects.volumes import (
     VolumeResources,
 )
 from moorage.planning.admission.refusal import RefusedError
+from moorage.planning.explain.fixes.nodes import label
 from moorage.planning.explain.fixes.steps import (
     LARGE,
     MODERATE,
@@ -74,6 +76,22 @@ def local_volume(stuck: Stuck) -> Iterator[Step]:
         if not claim.spec.volume_name and storage_class and storage_class.provisioner in ("", NO_PROVISIONER):
             text = f"create a PersistentVolume {_wanted(claim)} on {node}"
             yield Step(text, f"volume {claim.key}", MODERATE, in_cluster(partial(_bind, cluster, claim, node)))
+
+
+def reach_volume(stuck: Stuck) -> Iterator[Step]:
+    """A bound volume cannot move, so a new node must be where it is."""
+    labels = stuck.node.metadata.labels
+    for claim in claims_of(stuck.cluster, stuck.pod) if stuck.node_is_new else ():
+        if volume := stuck.cluster.get(PersistentVolume, claim.spec.volume_name):
+            required, zone = volume.spec.node_affinity.required, volume.metadata.labels.get(ZONE)
+            wanted = [
+                e for term in (required.node_selector_terms[:1] if required else ()) for e in term.match_expressions
+            ]
+            wanted += [Expression(ZONE, "In", tuple(zone.split("__")))] if zone else []
+            for rule in wanted:
+                if rule.operator == "In" and rule.values and labels.get(rule.key) not in rule.values:
+                    yield from label(stuck, rule.key, rule.values[0])
+                    return
 
 
 def release_claim(stuck: Stuck) -> Iterator[Step]:
