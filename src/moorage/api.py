@@ -61,6 +61,17 @@ def simulate(files: Files = None, **options: Unpack[Changing]) -> Simulation:
         return simulation.simulate(_models(files, options, changes)(), changes)
 
 
+def simulate_and_explain(files: Files = None, **options: Unpack[Changing]) -> tuple[Simulation, Explanation]:
+    """For the page: the outcome, with the blockers and fixes of the pods that it leaves pending."""
+    from moorage.planning.explain import command
+
+    changes = _changes(options)
+    with _rare_collection():
+        model = _models(files, options, changes)()
+        outcome = simulation.simulate(model, changes)
+        return outcome, command.explain(model, simulation.worth_explaining(outcome))
+
+
 def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -> Losses:
     """For each value of the node label in turn, what would follow if those nodes became unreachable."""
     changes = _changes(options)

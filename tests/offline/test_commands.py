@@ -161,3 +161,10 @@ def test_a_snapshot_remembers_what_it_could_not_read(tmp_path, write):
     assert (set(restored.unreadable), restored.absent) == ({PodDisruptionBudget}, {RuntimeClass})
     with pytest.raises(InputError, match="may not list poddisruptionbudgets"):
         api.simulate(tmp_path / "snapshot", strict=True)
+
+
+def test_the_limit_of_nodes_that_never_help_is_theirs_and_not_the_old_nodes(write):
+    cluster = [node("full", cpu="1", labels={"disk": "ssd"}), node("plain")]
+    release = [pod("p", cpu="2", nodeSelector={"disk": "ssd"})]
+    result = api.capacity(write(cluster, release), nodes_like="plain")
+    assert (result.nodes_needed, result.limited_by) == (None, "didn't match Pod's node affinity/selector")

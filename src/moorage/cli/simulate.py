@@ -1,6 +1,6 @@
 """moorage simulate."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,9 +40,14 @@ def simulate(
     from moorage import api
 
     with progress_bar() as keywords["progress"]:
-        result = (
-            api.simulate(files, **keywords) if lose_each is None else api.lose_each(files, label=lose_each, **keywords)
-        )
-    show(result, output)
+        results: Any
+        if lose_each is not None:
+            results = [api.lose_each(files, label=lose_each, **keywords)]
+        elif output == o.Format.HTML:
+            results = api.simulate_and_explain(files, **keywords)
+        else:
+            results = [api.simulate(files, **keywords)]
+    result, *background = results
+    show(result, output, *background)
     if check and not result.ok:
         raise typer.Exit(1)

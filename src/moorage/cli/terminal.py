@@ -17,14 +17,14 @@ def say(level: str, message: str) -> None:
     print(f"{level}: {printable(message)}", file=sys.stderr)
 
 
-def show(result: Any, output: str) -> None:
+def show(result: Any, output: str, *background: Any) -> None:
     from moorage.report import write
 
     for warning in result.warnings:
         say("warning", warning)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a table is for the terminal; the other formats are always UTF-8
         sys.stdout.reconfigure(encoding=None if output == "table" else "utf-8", errors="backslashreplace")
-    write(result, str(output), sys.stdout)
+    write(result, str(output), sys.stdout, *background)
 
 
 @contextmanager

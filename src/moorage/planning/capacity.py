@@ -101,15 +101,25 @@ def _obstacle(model: Model, grown: Controller[Any]) -> str:
     return ""
 
 
-def limiting(message: str) -> str:
-    """The reason in a scheduler's message that most nodes give, among those that the pod could otherwise use."""
-    listed = message.partition(" are available: ")[2].partition(" preemption: ")[0].removesuffix(".")
-    counted = [(int(n), reason) for n, reason in re.findall(r"(?:^|, )(\d+) (.+?)(?=, \d+ |$)", listed)]
-    if not counted:
-        return listed or message
+def limiting(message: str, before: str = "") -> str:
+    """The reason in a scheduler's message that most nodes give, among those that the pod could otherwise use.
+
+    Given the message from `before` some nodes were added, it is the reason that the added nodes give.
+    """
+    counts = _reasons(message) - _reasons(before) or _reasons(message)
+    if not counts:
+        return _listed(message) or message
     out_of_reach = ("untolerated taint", "were unschedulable", "node affinity/selector", "not ready")
-    _, reason = max(counted, key=lambda entry: (not any(words in entry[1] for words in out_of_reach), entry[0]))
-    return str(reason).removeprefix("node(s) ")
+    reason = max(counts, key=lambda reason: (not any(words in reason for words in out_of_reach), counts[reason]))
+    return reason.removeprefix("node(s) ")
+
+
+def _listed(message: str) -> str:
+    return message.partition(" are available: ")[2].partition(" preemption: ")[0].removesuffix(".")
+
+
+def _reasons(message: str) -> Counter[str]:
+    return Counter({reason: int(n) for n, reason in re.findall(r"(?:^|, )(\d+) (.+?)(?=, \d+ |$)", _listed(message))})
 
 
 class _Attempt(NamedTuple):
@@ -158,7 +168,9 @@ def nodes_needed(
         too_few, enough = (too_few, middle) if attempt(middle).shortfall <= best else (middle, enough)
 
     left = latest.waiting if best else []  # with nodes to spare, the messages say what is wrong with such a node
-    limits = Counter(limiting(pod.message) for pod in left or attempts[max(too_few, 0)].waiting)
+    at_first = {pod.owner: pod.message for pod in attempts[0].waiting}
+    short = left or attempts[max(too_few, 0)].waiting
+    limits = Counter(limiting(pod.message, at_first.get(pod.owner, "")) for pod in short)
     return NodeCapacity(
         nodes_needed=None if left else enough,
         pending=left,

@@ -10,10 +10,20 @@ from moorage.planning.model.model import Model, Progress
 from moorage.planning.outcome import Census, summarise
 from moorage.planning.results import Loss, Losses, Simulation
 
+MAX_EXPLAINED = 30
+
 
 def simulate(model: Model, changes: Changes) -> Simulation:
     before = Census.of(model)
     return summarise(model, carry_out(model, changes), before)
+
+
+def worth_explaining(outcome: Simulation) -> list[str]:
+    """One pending pod for each owner and message, those that the change left pending first."""
+    samples: dict[tuple[str, str, bool], str] = {}
+    for pod in sorted(outcome.pending, key=lambda pod: pod.already_pending):
+        samples.setdefault((pod.owner, pod.message, pod.already_pending), pod.pod)
+    return list(samples.values())[:MAX_EXPLAINED]
 
 
 def lose_each(fresh_model: Callable[[], Model], changes: Changes, label: str, progress: Progress | None) -> Losses:

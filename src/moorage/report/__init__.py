@@ -9,7 +9,8 @@ from moorage.planning.results import Record
 __all__ = ["write"]
 
 
-def write(result: Record, format: str, stream: TextIO) -> None:
+def write(result: Record, format: str, stream: TextIO, *background: Record) -> None:
+    """A page for a Simulation also takes the Explanation of its pending pods."""
     if format == "json":
         stream.write(msgspec.json.format(msgspec.json.encode(result), indent=2).decode() + "\n")
     elif format == "yaml":
@@ -20,7 +21,7 @@ def write(result: Record, format: str, stream: TextIO) -> None:
         from moorage.report.page import write_page
         from moorage.report.views import describe
 
-        write_page(describe(result), stream)
+        write_page(describe(result, *background), stream)
     else:
         from moorage.report.terminal import write_text
         from moorage.report.views import describe

@@ -15,11 +15,12 @@ class Span(NamedTuple):
     tone: Tone = "plain"
 
 
-Text = str | Span | list[str | Span]
+Text = str | Span | Sequence[str | Span]
 
 
 def spans(text: Text) -> list[Span]:
-    return [Span(part) if isinstance(part, str) else part for part in (text if isinstance(text, list) else [text])]
+    parts = [text] if isinstance(text, str | Span) else text
+    return [Span(part) if isinstance(part, str) else part for part in parts]
 
 
 class Paragraph(NamedTuple):
@@ -56,9 +57,25 @@ class Items(NamedTuple):
     limit: int = 20
 
 
+class Group(NamedTuple):
+    head: str
+    facts: Sequence[tuple[str, Sequence[Span]]]
+    """Each is a short label and its details."""
+    names: Sequence[str] = ()
+
+
+class Groups(NamedTuple):
+    """Heads with their facts beside them, or below them where there is no room."""
+
+    items: Sequence[Group]
+    limit: int = 12
+
+
 class Section(NamedTuple):
     title: Text
     blocks: Sequence["Block"]
+    words: Sequence[str] = ()
+    """What else the page's filter finds a card by."""
 
 
 class Cards(NamedTuple):
@@ -68,7 +85,7 @@ class Cards(NamedTuple):
     limit: int = 50
 
 
-Block = Paragraph | Table | Items | Section | Cards
+Block = Paragraph | Table | Items | Groups | Section | Cards
 
 
 class Document(NamedTuple):
@@ -84,7 +101,7 @@ class Document(NamedTuple):
     """The nodes are background, which a terminal leaves out."""
 
 
-def section(title: str, block: Table | Items | Cards) -> list[Section]:
+def section(title: str, block: Table | Items | Groups) -> list[Section]:
     """Nothing, if the block is empty."""
-    entries = block.rows if isinstance(block, Table) else block.items if isinstance(block, Items) else block.cards
+    entries = block.rows if isinstance(block, Table) else block.items
     return [Section(Span(title, "strong"), [block])] if entries else []

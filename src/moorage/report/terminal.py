@@ -7,7 +7,19 @@ from typing import TextIO
 from unicodedata import combining, east_asian_width
 
 from moorage.errors import printable
-from moorage.report.document import NOT_MODELLED, Block, Cards, Document, Items, Paragraph, Section, Span, Table, Text
+from moorage.report.document import (
+    NOT_MODELLED,
+    Block,
+    Cards,
+    Document,
+    Groups,
+    Items,
+    Paragraph,
+    Section,
+    Span,
+    Table,
+    Text,
+)
 from moorage.report.document import spans as spans_of
 from moorage.report.utilisation import utilisation
 
@@ -33,6 +45,11 @@ def write_text(document: Document, stream: TextIO) -> None:
 def _width(text: str) -> int:
     text = _CODE.sub("", text)
     return len(text) if text.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
+
+
+def _pad(text: str, width: int, *, right: bool = False) -> str:
+    padding = " " * (width - _width(text))
+    return padding + text if right else text + padding
 
 
 class Layout:
@@ -61,6 +78,9 @@ class Layout:
                 case Items():
                     yield from self._items(block, indent)
                     yield from self._rest(len(block.items) - block.limit, indent)
+                case Groups():
+                    yield from self._groups(block, indent)
+                    yield from self._rest(len(block.items) - block.limit, indent)
                 case Cards():
                     yield from self._blocks(block.cards[: block.limit], indent)
                     if len(block.cards) > block.limit:
@@ -78,6 +98,23 @@ class Layout:
             for line in item.lines:
                 yield from self._wrap(self._paint(line), inner, inner + "  ")
 
+    def _groups(self, block: Groups, indent: str) -> Iterator[str]:
+        groups = block.items[: block.limit]
+        heads = [self._paint(Span(group.head, "strong")) for group in groups]
+        facts = [[(self._paint(Span(label, "warn")), self._paint(text)) for label, text in g.facts] for g in groups]
+        head_width = max(map(_width, heads))
+        label_width = max(_width(label) for own in facts for label, _ in own)
+        beside = len(indent) + head_width + label_width + 4 + 2 * _NARROWEST_PROSE <= self._width
+        for head, own in zip(heads, facts, strict=True):
+            if not beside:
+                yield from self._wrap(head, indent, indent + "    ")
+            for index, (label, text) in enumerate(own):
+                if beside:
+                    lead = f"{indent}{_pad('' if index else head, head_width)}  {_pad(label, label_width)}  "
+                    yield from self._wrap(text, lead, " " * _width(lead))
+                else:
+                    yield from self._wrap(f"{label}: {text}", indent + "  ", indent + "    ")
+
     def _table(self, table: Table, indent: str) -> Iterator[str]:
         header = [self._paint(Span(column.upper(), "faint")) for column in table.columns]
         rows = [[self._paint(cell) for cell in row] for row in table.rows[: table.limit]]
@@ -89,10 +126,10 @@ class Layout:
             yield from self._records(lines[0], lines[1:], indent)
             return
         for line in lines:
-            cells = []
-            for index, cell, width in zip(used, line, widths, strict=True):
-                padding = " " * (width - _width(cell))
-                cells.append(padding + cell if table.columns[index] in table.numeric else cell + padding)
+            cells = [
+                _pad(cell, width, right=table.columns[index] in table.numeric)
+                for index, cell, width in zip(used, line, widths, strict=True)
+            ]
             lead = indent + "".join(f"{cell}  " for cell in cells[:-1])
             yield from self._wrap(cells[-1].rstrip(), lead, " " * start)
 

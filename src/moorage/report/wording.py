@@ -19,11 +19,6 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
 
 
-def short(pod: str) -> str:
-    """Without the namespace, for where the owner beside it has one."""
-    return pod.partition("/")[2]
-
-
 def change(before: str | int, after: str | int) -> str:
     before, after = (f"{value:,}" if isinstance(value, int) else value for value in (before, after))
     return after if before == after else f"{before} → {after}"

@@ -6,7 +6,7 @@ const entries = Array.from(document.querySelectorAll("[data-entry]"), (element) 
   const node = element.classList.contains("node");
   // Every node has a line for cpu, so only its name, state and marks tell it from the others.
   const parts = node ? Array.from(element.querySelectorAll("h4, p")) : [element];
-  const words = [group?.dataset.words, element.classList.contains("changed") && "changed"].filter(Boolean);
+  const words = [element.dataset.words, group?.dataset.words, element.classList.contains("changed") ? "changed" : ""];
   return { element, group, node, text: [...parts.map((part) => part.textContent), ...words].join(" ").toLowerCase() };
 });
 const groups = new Set(entries.map((entry) => entry.group).filter(Boolean));

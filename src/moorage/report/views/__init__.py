@@ -1,23 +1,22 @@
 """One module per command, which turns its result into a document."""
 
-from moorage.planning.results import Losses, NodeCapacity, Record, ReplicaCapacity, Simulation
+from importlib import import_module
+
+from moorage.planning.results import Record
 from moorage.report.document import Document
-from moorage.report.views import capacity, simulate
+
+_VIEWS = {
+    "Simulation": ("simulate", "simulation"),
+    "Losses": ("simulate", "losses"),
+    "Explanation": ("explain", "explanation"),
+    "ReplicaCapacity": ("capacity", "replicas"),
+    "NodeCapacity": ("capacity", "nodes"),
+    "Plan": ("reschedule", "plan"),
+}
+"""By name, so that a command does not pay for importing the others."""
 
 
-def describe(result: Record) -> Document:
-    match result:
-        case Simulation():
-            return simulate.simulation(result)
-        case Losses():
-            return simulate.losses(result)
-        case ReplicaCapacity():
-            return capacity.replicas(result)
-        case NodeCapacity():
-            return capacity.nodes(result)
-    from moorage.planning.explain.results import Explanation
-    from moorage.report.views.explain import explanation
-
-    if isinstance(result, Explanation):
-        return explanation(result)
-    raise TypeError(f"there is no view of {type(result).__name__}")
+def describe(result: Record, *background: Record) -> Document:
+    module, function = _VIEWS[type(result).__name__]
+    document: Document = getattr(import_module(f"{__name__}.{module}"), function)(result, *background)
+    return document

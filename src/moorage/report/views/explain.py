@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from moorage.planning.explain.results import Explanation, Fix, NodeGroup, PodExplanation
+from moorage.planning.explain.results import Explanation, Fix, PodExplanation
 from moorage.planning.outcome import plural
 from moorage.report.document import Block, Cards, Document, Item, Items, Paragraph, Section, Span, Table, Text, section
 from moorage.report.views import pods
+from moorage.report.views.blockers import blockers
 from moorage.report.wording import some, verdict
 
 BEST_NODES = 5
@@ -26,47 +27,39 @@ def explanation(result: Explanation) -> Document:
 def cards(explained: Iterable[PodExplanation]) -> Cards:
     """Replicas that get the same answer share a card."""
     alike: dict[tuple[object, ...], list[PodExplanation]] = {}
-    for pod in explained:
+    for pod in sorted(explained, key=lambda pod: pod.state != "does not fit"):
         details = (tuple(group.blockers) for group in pod.groups)
         key = (pod.owner, pod.state, pod.summary, pod.message, pod.node, *pod.notes, *details)
         alike.setdefault(key, []).append(pod)
-    return Cards([_card(first, [pod.pod for pod in others]) for first, *others in alike.values()])
+    return Cards([card(first, [pod.pod for pod in others]) for first, *others in alike.values()])
 
 
-def _card(pod: PodExplanation, twins: list[str]) -> Section:
-    also = f" and {len(twins):,} more of {pod.owner}" if twins else ""
-    return Section([Span(pod.pod, "strong"), also, ": ", verdict(pod.state)], list(_findings(pod)))
+def card(pod: PodExplanation, twins: list[str]) -> Section:
+    also = f" (and {len(twins):,} alike)" if twins else ""
+    title: Text = [Span(pod.pod, "strong"), also, ": ", verdict(pod.state)]
+    return Section(title, list(_findings(pod, alone=not twins)), [pod.owner, *twins])
 
 
-def _findings(pod: PodExplanation) -> Iterator[Block]:
-    yield Paragraph(pod.message or pod.summary)
+def _findings(pod: PodExplanation, *, alone: bool) -> Iterator[Block]:
+    if pod.state not in ("does not fit", "fits by evicting") or not pod.message:
+        yield Paragraph(pod.summary)
+    if pod.message and pod.state != "gated":
+        yield Paragraph(pod.message)
     if pod.preemption:
         victims = pod.preemption.victims
         yield Items([Item(f"Preempts {some(victims, 5)} on {pod.preemption.node}", names=victims)])
     yield from section("Best nodes", _ranking(pod))
-    yield from section("Blockers", Items([_group(group) for group in pod.groups], limit=12))
-    yield from section("Fixes, each proved by a trial", Items([_fix(fix) for fix in pod.fixes], numbered=True))
+    yield from section("Blockers", blockers(pod))
+    fixes = Items([_fix(fix) for fix in pod.fixes], numbered=True)
+    yield from section(f"Fixes{'' if alone else ' for one pod'}, each proved by a trial", fixes)
     yield from map(Paragraph, pod.notes)
-
-
-def _group(group: NodeGroup) -> Item:
-    names = group.nodes
-    if len(names) == 1:
-        head: Text = Span(names[0], "strong")
-    else:
-        which = plural(len(names), "node") + (f" with {group.label}" if group.label else "")
-        head = [Span(which, "strong"), Span(f" ({some(names)})", "faint")]
-    sample = "" if group.uniform else f" on {names[0]}"
-    lines: list[Text] = [
-        [Span(b.reason.removeprefix("node(s) "), "warn"), f"{sample}: {b.detail}" if b.detail else ""]
-        for b in group.blockers
-    ]
-    return Item(head, lines, names)
+    if not alone and pod.state.startswith("fits"):
+        yield Paragraph("Each is judged alone; `moorage simulate` says whether they fit together.")
 
 
 def _fix(fix: Fix) -> Item:
     where = fix.node if fix.nodes == 1 else f"{plural(fix.nodes, 'node')}, best {fix.node}"
-    return Item([fix.summary, Span(f" → fits {where}", "good")])
+    return Item([fix.summary, Span(f" → fits on {where}", "good")])
 
 
 def _ranking(pod: PodExplanation) -> Table:

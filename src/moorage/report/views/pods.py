@@ -33,30 +33,32 @@ def _rollout(workload: Workload) -> Text:
     return [tone, f", {workload.updated or 0:,} of {workload.bound:,} updated"]
 
 
-def pending(pods: Iterable[Pending]) -> Items:
-    alike: dict[tuple[str, str], list[str]] = {}
+def alike(pods: Iterable[Pending]) -> list[list[Pending]]:
+    groups: dict[tuple[str, str], list[Pending]] = {}
     for pod in pods:
-        alike.setdefault((pod.owner, pod.message), []).append(pod.pod)
-    return Items([Item(subject(owner, keys), [message], keys) for (owner, message), keys in alike.items()])
+        groups.setdefault((pod.owner, pod.message), []).append(pod)
+    return list(groups.values())
 
 
-def subject(owner: str, pods: Sequence[str]) -> list[str | Span]:
-    if len(pods) == 1:
-        return [Span(pods[0], "strong")]
-    return [Span(owner, "strong"), f", {plural(len(pods), 'pod')}"]
+def pending(pods: Iterable[Pending]) -> Items:
+    return Items([Item(Span(_name(g), "strong"), [g[0].message], [pod.pod for pod in g]) for g in alike(pods)])
+
+
+def _name(group: Sequence[Pending | Evicted | Blocked]) -> str:
+    return group[0].pod if len(group) == 1 else f"{group[0].owner}, {plural(len(group), 'pod')}"
 
 
 def displaced(pods: Iterable[Evicted | Blocked]) -> Table:
-    alike: dict[tuple[str, bool], list[Evicted | Blocked]] = {}
+    groups: dict[tuple[str, bool], list[Evicted | Blocked]] = {}
     for pod in pods:
-        alike.setdefault((pod.owner, isinstance(pod, Evicted) and pod.lost), []).append(pod)
+        groups.setdefault((pod.owner, isinstance(pod, Evicted) and pod.lost), []).append(pod)
     rows: list[list[Text]] = [
         [
-            group[0].pod if len(group) == 1 else f"{owner}, {plural(len(group), 'pod')}",
+            _name(group),
             some(sorted({pod.node for pod in group}), 1),
             [Span("lost: " if lost else "", "bad"), _reasons(group)],
         ]
-        for (owner, lost), group in sorted(alike.items(), key=lambda entry: not entry[0][1])
+        for (_, lost), group in sorted(groups.items(), key=lambda entry: not entry[0][1])
     ]
     return Table(["pod", "node", "why"], rows, limit=20)
 

@@ -3,24 +3,37 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from moorage.planning.results import Loss, Losses, Simulation
+from moorage.planning.explain.results import Explanation
+from moorage.planning.results import Loss, Losses, Pending, Simulation
 from moorage.report.document import Block, Cards, Document, Paragraph, Section, Span, Table, Text, section
 from moorage.report.views import pods
+from moorage.report.views.explain import card
 from moorage.report.wording import some, verdict
 
 
-def simulation(result: Simulation) -> Document:
+def simulation(result: Simulation, why: Explanation | None = None) -> Document:
+    new, old = ([pod for pod in result.pending if pod.already_pending == already] for already in (False, True))
     blocks: list[Block] = [
         *section("Workloads that changed", pods.workloads(w for w in result.workloads if w.changed)),
         *section("Rejected", pods.rejected(r for r in result.rejected if not r.already_rejected)),
-        *section("Left pending", pods.pending(pod for pod in result.pending if not pod.already_pending)),
+        *_pending("Left pending", new, why),
         *section("Blocking a drain", pods.displaced(result.blocked)),
         *section("Evicted", pods.displaced(result.evicted)),
-        *as_before("Pending", [pod.pod for pod in result.pending if pod.already_pending]),
+        *(_pending("Pending as before", old, why) if why else as_before("Pending", [pod.pod for pod in old])),
         *as_before("Rejected", [refusal.owner for refusal in result.rejected if refusal.already_rejected]),
     ]
     marks = count_by_node(placed=(pod.node for pod in result.placed), evicted=(pod.node for pod in result.evicted))
     return Document("simulate", verdict(result.verdict), result.summary, blocks, result.nodes, marks, result.warnings)
+
+
+def _pending(title: str, pending: list[Pending], why: Explanation | None) -> list[Section]:
+    if why is None or not pending:
+        return section(title, pods.pending(pending))
+    explained = {pod.pod: pod for pod in why.pods}
+    groups = pods.alike(pending)
+    cards = [card(explained[group[0].pod], [p.pod for p in group[1:]]) for group in groups if group[0].pod in explained]
+    rest = pods.pending(pod for group in groups if group[0].pod not in explained for pod in group)
+    return [Section(Span(title, "strong"), [Cards(cards), rest] if rest.items else [Cards(cards)])]
 
 
 def as_before(what: str, names: list[str]) -> list[Paragraph]:

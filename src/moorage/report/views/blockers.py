@@ -1,0 +1,63 @@
+"""A pod's blockers, by group of nodes, without saying anything twice."""
+
+from collections.abc import Sequence
+
+from moorage.planning.explain.results import Blocker, NodeGroup, PodExplanation
+from moorage.report.document import Group, Groups, Span
+
+_CORDONED = "cordoned"
+_BRIEFLY = {
+    "were unschedulable": _CORDONED,
+    "untolerated taint": "taint",
+    "Pod's node affinity/selector": "node labels",
+    "PersistentVolume's node affinity": "volume",
+    "anti-affinity rules": "anti-affinity",
+    "pod affinity rules": "pod affinity",
+    "topology spread": "spread",
+    "unbound immediate": "unbound claim",
+    "free ports": "host port",
+    "Too many pods": "pod count",
+}
+_SHORT_LABEL = 18
+_SHORT_LIST = 24
+
+
+def blockers(pod: PodExplanation) -> Groups:
+    facts = [_facts(pod, group) for group in pod.groups]
+    everywhere = [fact for fact in facts[0] if all(fact in other for other in facts)] if len(facts) > 1 else []
+    groups = [Group("every other node" if pod.feasible else "every node", everywhere)] if everywhere else []
+    for group, own in zip(pod.groups, facts, strict=True):
+        if rest := [fact for fact in own if fact not in everywhere]:
+            head = _which(group)
+            groups.append(Group(head, rest, () if head == ", ".join(group.nodes) else group.nodes))
+    return Groups(groups)
+
+
+def _which(group: NodeGroup) -> str:
+    names = group.nodes
+    if len(names) == 1 or (len(names) <= 3 and len(", ".join(names)) <= _SHORT_LIST):
+        return ", ".join(names)
+    return f"{len(names):,} nodes " + (f"with {group.label}" if group.label else f"like {names[0]}")
+
+
+def _facts(pod: PodExplanation, group: NodeGroup) -> list[tuple[str, Sequence[Span]]]:
+    cordoned = any(_label(blocker) == _CORDONED for blocker in group.blockers)
+    facts: dict[tuple[str, Sequence[Span]], None] = {}
+    for blocker in group.blockers:
+        label = _label(blocker)
+        if cordoned and blocker.detail == "node.kubernetes.io/unschedulable:NoSchedule":
+            continue  # the taint only mirrors the cordon
+        varies = not group.uniform and any(blocker not in pod.rejected[node] for node in group.nodes)
+        sample = Span(f" (on {group.nodes[0]})" if varies else "", "faint")
+        if len(label) <= _SHORT_LABEL:
+            facts[label, (Span(blocker.detail or blocker.reason), sample)] = None
+        else:
+            facts[blocker.plugin, (Span(": ".join(filter(None, (label, blocker.detail)))), sample)] = None
+    return list(facts)
+
+
+def _label(blocker: Blocker) -> str:
+    """A word or two, for the reasons that are common. kube-scheduler's own words are in the message above."""
+    reason = blocker.reason
+    brief = next((label for words, label in _BRIEFLY.items() if words in reason), None)
+    return brief or reason.removeprefix("Insufficient ").removeprefix("node(s) ")
