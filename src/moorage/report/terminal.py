@@ -52,6 +52,12 @@ def _pad(text: str, width: int, *, right: bool = False) -> str:
     return padding + text if right else text + padding
 
 
+def _least_width(prose: list[str], comfortable: int) -> int:
+    """What a column needs if it may wrap."""
+    longest_word = max(_width(word) for text in prose for word in text.split(" "))
+    return max(longest_word, min(max(map(_width, prose)), comfortable))
+
+
 class Layout:
     def __init__(self, width: int, colour: bool, unicode: bool) -> None:
         self._width, self._colour, self._unicode = width, colour, unicode
@@ -104,7 +110,8 @@ class Layout:
         facts = [[(self._paint(Span(label, "warn")), self._paint(text)) for label, text in g.facts] for g in groups]
         head_width = max(map(_width, heads))
         label_width = max(_width(label) for own in facts for label, _ in own)
-        beside = len(indent) + head_width + label_width + 4 + 2 * _NARROWEST_PROSE <= self._width
+        prose_width = _least_width([text for own in facts for _, text in own], 2 * _NARROWEST_PROSE)
+        beside = len(indent) + head_width + label_width + prose_width + 4 <= self._width
         for head, own in zip(heads, facts, strict=True):
             if not beside:
                 yield from self._wrap(head, indent, indent + "    ")
@@ -122,7 +129,7 @@ class Layout:
         lines = [[row[index] for index in used] for row in (header, *rows)]
         widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
         start = len(indent) + sum(widths[:-1]) + 2 * len(widths[:-1])
-        if start + min(widths[-1], _NARROWEST_PROSE) > self._width:
+        if start + _least_width([line[-1] for line in lines], _NARROWEST_PROSE) > self._width:
             yield from self._records(lines[0], lines[1:], indent)
             return
         for line in lines:
