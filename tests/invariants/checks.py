@@ -17,6 +17,7 @@ from moorage.objects.kinds import KINDS
 from moorage.objects.node import HOSTNAME, ZONE
 from moorage.testing import node
 from tests.invariants.features import NODES
+from tests.invariants.gangs import could_start
 from tests.invariants.server import decoded, key_of
 from tests.invariants.world import World
 
@@ -57,6 +58,9 @@ def play(features, seeds, *checks):
 
 def no_rule_is_broken(world):
     assert not world.faults, world.faults
+    allocations = (claim.get("status", {}).get("allocation") for claim in world.server.stored["ResourceClaim"].values())
+    given = Counter((r["pool"], r["device"]) for found in allocations if found for r in found["devices"]["results"])
+    assert max(given.values(), default=1) == 1, f"a device is allocated twice: {given}"
 
 
 def nobody_is_stranded(world):
@@ -71,8 +75,12 @@ def nobody_is_stranded(world):
             continue
         if world.doorman in entry.rejectors and "doorman" in pod.annotations:
             continue
-        diagnosis = diagnose(profile, pod)
         parked = f"{pod.key}, parked by {[plugin.name for plugin in entry.rejectors]},"
+        if (starts := could_start(world.engine, entry)) is not None:
+            if starts:
+                raise StrandedError(f"{parked} could start with its gang")
+            continue
+        diagnosis = diagnose(profile, pod)
         if diagnosis.feasible.any():
             raise StrandedError(f"{parked} fits")
         if world.at_rest and (best := cycle.post_filter(profile, pod, diagnosis).best):

@@ -7,7 +7,13 @@ from moorage.cluster.changes import RowLog
 from moorage.cluster.cluster import Cluster
 from moorage.engine.queue import SchedulingQueue
 from moorage.engine.waking import News
+from moorage.plugins import volume_binding
 from moorage.plugins.defaults import DEFAULT_PLUGINS
+from moorage.plugins.devices.inventory import Inventory
+from moorage.plugins.devices.ledger import Ledger
+from moorage.plugins.volumes.attachments import Attachments
+from moorage.plugins.volumes.supply import Supply
+from moorage.plugins.volumes.users import VolumeUsers
 from tests.invariants import checks
 from tests.invariants.checks import StrandedError, play, seeds
 
@@ -27,6 +33,11 @@ FOCUS = {
     "VolumeBinding": [{"delayed claims"}, {"delayed claims", "permit"}],
     "VolumeZone": [{"zonal volumes"}],
     "DynamicResources": [{"devices"}, {"devices", "permit"}],
+    "Coscheduling": [
+        {"gangs", "members leaving", "other schedulers"},
+        {"gangs in one zone", "members leaving"},
+        {"gangs with minResources", "members leaving", "cordons", "conditions"},
+    ],
     "CheckNodeCondition": [{"conditions"}],
 }
 
@@ -109,6 +120,35 @@ def test_a_stale_cache_is_noticed(monkeypatch):
     monkeypatch.setattr(RowLog, "append", lambda *_: None)
     with pytest.raises(AssertionError):
         search([{"resources"}], checks.caches_are_fresh)
+
+
+@pytest.mark.parametrize(
+    ("index", "upkeep", "feature"),
+    [
+        (VolumeUsers, "pod_removed", "exclusive claims"),
+        (Attachments, "pod_removed", "volume limits"),
+        (Supply, "withdraw", "delayed claims"),
+        (Ledger, "release", "devices"),
+    ],
+)
+def test_a_stale_index_of_volumes_or_devices_is_noticed(monkeypatch, index, upkeep, feature):
+    monkeypatch.setattr(index, upkeep, lambda *_: None)
+    with pytest.raises(AssertionError):
+        search([{feature}], checks.caches_are_fresh)
+
+
+@pytest.mark.parametrize(
+    ("owner", "guard", "broken", "feature"),
+    [
+        (Inventory, "hold", lambda *_: None, "devices"),
+        (volume_binding, "_unchanged", lambda _: {}, "delayed claims"),
+    ],
+    ids=["device", "volume"],
+)
+def test_a_device_or_volume_given_twice_is_noticed(monkeypatch, owner, guard, broken, feature):
+    monkeypatch.setattr(owner, guard, broken)
+    with pytest.raises(AssertionError, match="twice"):
+        search([{feature, "slow server", "failing writes"}], checks.no_rule_is_broken)
 
 
 def test_a_leaky_trial_is_noticed(monkeypatch):

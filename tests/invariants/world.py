@@ -11,7 +11,7 @@ from moorage.framework.actions import BindPod, ClearNomination, MarkUnscheduled,
 from moorage.framework.config import API_VERSION, KIND, parse_configuration
 from moorage.planning.assemble import build_engine
 from moorage.testing import node, pod
-from tests.invariants import oracle
+from tests.invariants import gangs, oracle
 from tests.invariants.features import FEATURES, NODES, spec
 from tests.invariants.server import Server, key_of, merged
 
@@ -46,7 +46,7 @@ class Doorman(Reserve, Permit):
 class World(Observer):
     def __init__(self, features):
         self.names = set(features)
-        self.features = [FEATURES[name] for name in FEATURES if name in self.names]
+        self.features = [feature for name, feature in (FEATURES | gangs.GANG_FEATURES).items() if name in self.names]
         self.story = []
         self.faults = []
         """What went wrong inside the engine, where an assertion would be taken for a plugin's error."""
@@ -198,7 +198,9 @@ class World(Observer):
         self.engine.handle(event)
 
     def _decide(self):
-        for action in self.engine.step():
+        actions = self.engine.step()
+        gangs.judge_release(self, actions)
+        for action in actions:
             if isinstance(action, BindPod) and self.doorman.holds.get(action.pod.metadata.uid) != action.node:
                 self.faults.append(f"{action.pod.key} is bound to {action.node}, which it does not hold")
             if isinstance(action, RecordEvent):

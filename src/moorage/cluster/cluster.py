@@ -157,6 +157,10 @@ class Cluster:
         residents = self.pods.on_row.get(self.nodes.row_of.get(node, -1), {})
         return [placement.pod for key, placement in residents.items() if key in self.pods.placed]
 
+    def awaits_victims(self, pod: PodInfo, node: str) -> bool:
+        """Whether pods that it may have preempted are still leaving the node."""
+        return any(other.priority < pod.priority and other.object.preempted for other in self.pods_on(node))
+
     def nominated_node(self, key: str) -> str:
         nomination = self.pods.nominated.get(key)
         return nomination.node if nomination else ""

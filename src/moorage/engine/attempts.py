@@ -6,6 +6,7 @@ from moorage.cluster.nodes import Nodes
 from moorage.engine import cycle, preempting, verdicts
 from moorage.engine.binding import Binding
 from moorage.engine.entry import Entry
+from moorage.engine.gangs import GangAttempts
 from moorage.engine.observer import Result
 from moorage.engine.state import EngineState
 from moorage.engine.tasks import Task, Work
@@ -24,12 +25,12 @@ class Attempts:
         """Assumed pods, until they are released, or both bound and seen to be."""
         self.consulting: Entry | None = None
         """The pod whose extenders are being asked. Others wait, so that decisions keep the queue's order."""
+        self.gangs = GangAttempts(state, self._bind_member)
 
     def start(self, entry: Entry) -> None:
-        self.launch(entry, self._attempt(entry))
+        self._launch(entry, self._attempt(entry))
 
-    def launch(self, entry: Entry, work: Work[Result]) -> None:
-        """Runs any way of attempting a pod in flight as that pod's task."""
+    def _launch(self, entry: Entry, work: Work[Result]) -> None:
         self.tasks[entry] = self._state.tasks.start(self._observed(entry, work))
 
     def abandon(self, entry: Entry) -> None:
@@ -38,7 +39,10 @@ class Attempts:
             self._state.tasks.cancel(task)
         if binding := self.bindings.pop(entry.pod.key, None):
             binding.release()
+        gang = entry.gang
         self._state.queue.remove(entry)
+        if gang:
+            self.gangs.left(gang)
 
     def confirm(self, binding: Binding) -> None:
         """The pod has been seen on its node."""
@@ -46,10 +50,14 @@ class Attempts:
         if binding.entry not in self.tasks:
             self._conclude(binding)
 
-    def bind(self, binding: Binding, *, reserved: bool = False) -> Work[Result]:
+    def _bind_member(self, binding: Binding) -> None:
+        self.bindings[binding.entry.pod.key] = binding
+        self._launch(binding.entry, self._bind(binding))
+
+    def _bind(self, binding: Binding) -> Work[Result]:
         key = binding.entry.pod.key
         self.bindings[key] = binding
-        result = yield from binding.run(reserved=reserved)
+        result = yield from binding.run()
         if result != "scheduled":
             del self.bindings[key]
         elif binding.confirmed:
@@ -77,13 +85,16 @@ class Attempts:
             state.nominate(pod, "")
             state.queue.refused(entry, ())
             return "unschedulable"
+        if entry.gang and (group := self.gangs.concern(entry)):
+            outcome = yield from self.gangs.attempt(entry, group)
+            return (yield from self._bind(outcome)) if isinstance(outcome, Binding) else outcome
         try:
             decision = (yield from self._consult(entry)) if state.extenders.interested(pod) else self._decide(entry)
         except (PluginError, SchedulingError) as error:
             verdicts.fail(state, entry, error)
             return "error"
         if isinstance(decision, str):
-            return (yield from self.bind(Binding(state, entry, decision)))
+            return (yield from self._bind(Binding(state, entry, decision)))
         yield from self._give_up(entry, decision)
         return "unschedulable"
 

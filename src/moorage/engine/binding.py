@@ -1,13 +1,16 @@
 """From a chosen node to a bound pod: Reserve, Permit, PreBind, Bind and PostBind, and the way back from each."""
 
+from collections.abc import Callable, Set
 from functools import partial
 
+from moorage.cluster.gangs import COSCHEDULING
+from moorage.cluster.pod_table import Placement
 from moorage.cluster.shape import PodInfo
 from moorage.engine import cycle, verdicts
 from moorage.engine.entry import Entry
 from moorage.engine.observer import Result
 from moorage.engine.state import ADDED, REMOVED, EngineState
-from moorage.engine.tasks import Signal, Work
+from moorage.engine.tasks import Signal, Timer, Work
 from moorage.framework.actions import RecordEvent
 from moorage.framework.config import format_duration
 from moorage.framework.results import PluginError, SchedulingError, Unschedulable, Wait
@@ -21,42 +24,95 @@ Refusal = tuple[str, Unschedulable]
 class Binding:
     """One pod's hold on one node."""
 
-    def __init__(self, state: EngineState, entry: Entry, node: str) -> None:
+    def __init__(
+        self,
+        state: EngineState,
+        entry: Entry,
+        node: str,
+        *,
+        reserved: bool = False,
+        nomination: Placement | None = None,
+    ) -> None:
+        """`reserved` says that a committed trial has already placed the pod, in place of its `nomination`."""
         self._state = state
         self._profile = entry.profile
         self.entry = entry
         self.node = node
         self.confirmed = False
         """The API server has shown the pod on this node, whatever our own call goes on to report."""
-        self._announced = False
-        self._nomination = state.cluster.pods.nominated.get(entry.pod.key)
+        self.on_change: Callable[[Binding], None] | None = None
+        """Told when the pod is allowed or refused at Permit, and when it gives the node back."""
+        self._reserved, self._prepared, self._announced = reserved, False, False
+        self._nomination = nomination or state.cluster.pods.nominated.get(entry.pod.key)
+        self._refusal: Refusal | PluginError | None = None
+        self._waiting: WaitingPod | None = None
+        self._timers: list[Timer] = []
+        self._settled = Signal()
 
-    def run(self, *, reserved: bool = False) -> Work[Result]:
-        """`reserved` says that a committed trial has already placed the pod."""
-        state, entry = self._state, self.entry
+    @property
+    def refused(self) -> bool:
+        return self._refusal is not None
+
+    @property
+    def awaited(self) -> Set[str]:
+        """The Permit plugins that have yet to allow the pod."""
+        return self._waiting.pending if self._waiting else frozenset()
+
+    def allow(self, plugin: str) -> None:
+        if self._waiting:
+            self._waiting.allow(plugin)
+
+    def reject(self, plugin: str, reason: str) -> None:
+        if self._waiting:
+            self._waiting.reject(plugin, reason)
+        elif self._refusal is None and self.entry.state == "in flight":
+            self._refusal = plugin, Unschedulable(reason)
+
+    def prepare(self) -> None:
+        """Reserve and Permit, which take no time."""
+        self._prepared = True
         try:
-            refusal = (None if reserved else cycle.reserve(self._profile, entry.pod, self.node)) or (
-                yield from self._permit()
-            )
-            if refusal is None:
-                state.queue.permitted(entry)
-                yield from self._bind(entry.pod)
+            refusal = None if self._reserved else cycle.reserve(self._profile, self.entry.pod, self.node)
+            self._refusal = refusal or self._permit()
+        except PluginError as error:
+            self._refusal = error
+
+    def run(self) -> Work[Result]:
+        state, entry = self._state, self.entry
+        if not self._prepared:
+            self.prepare()
+        if self._refusal is None:
+            self._announce()
+            if self._waiting and not self._waiting.settled:
+                yield self._settled
+        refusal, awaited = self._refusal, self.awaited
+        self._stop_waiting()
+        if isinstance(refusal, tuple):
+            self.release()
+            plugin, reason = refusal[0], refusal[1].reason
+            if plugin == COSCHEDULING:
+                verdicts.refuse(state, entry, reason, {plugin, *awaited})
+            else:
+                verdicts.refuse(state, entry, f"0/1 nodes are available: 1 {reason}.", {plugin})
+            return "unschedulable"
+        try:
+            if refusal is not None:
+                raise refusal
+            state.queue.permitted(entry)
+            yield from self._bind(entry.pod)
         except (PluginError, SchedulingError) as error:
             if not self.confirmed:
                 self.release()
-                verdicts.fail(state, entry, error)
+                # The rest of its gang is running, so it keeps its room by a nomination until it has tried again.
+                verdicts.fail(state, entry, error, self.node if entry.gang and refusal is None else "")
                 return "error"
-            refusal = None
-        if refusal is not None:
-            self.release()
-            verdicts.refuse(state, entry, f"0/1 nodes are available: 1 {refusal[1].reason}.", {refusal[0]})
-            return "unschedulable"
         self._finish()
         return "scheduled"
 
     def release(self) -> None:
         """Gives the node back. Only those who could have seen it taken are told."""
         state, pod = self._state, self.entry.pod
+        self._stop_waiting()
         for error in cycle.unreserve(self._profile, pod, self.node):
             state.observer.failed(pod.key, error)
         state.tasks.recheck()  # another pod may be waiting on a claim that this one was to write
@@ -64,6 +120,8 @@ class Binding:
         if self._announced and gone is not None:
             state.announce(REMOVED, gone.pod, None, gone.node)
         self._drop_nomination()
+        if self.on_change:
+            self.on_change(self)
 
     def _announce(self) -> None:
         self._announced = True
@@ -75,7 +133,7 @@ class Binding:
         if held is not None and (held.node != self.node or not self._announced):
             self._state.announce(REMOVED, held.pod, None, held.node)
 
-    def _permit(self) -> Work[Refusal | None]:
+    def _permit(self) -> Refusal | None:
         state, pod = self._state, self.entry.pod
         waits: dict[str, float] = {}
         for plugin in self._profile.permit:
@@ -89,27 +147,31 @@ class Binding:
                     raise TypeError(f"expected None, Wait or Unschedulable, not {answer!r}")
             except Exception as error:
                 raise PluginError(plugin.name, "Permit", error) from error
-        self._announce()
-        if not waits:
-            return None
-        settled = Signal()
-        waiting = state.handle.waiting[pod.key] = WaitingPod(
-            pod, self.node, set(waits), partial(state.tasks.fire, settled)
-        )
-        timers = [
-            state.tasks.after(seconds, partial(_time_out, waiting, name, seconds)) for name, seconds in waits.items()
-        ]
-        self.entry.message = f"waiting on node {self.node} for {', '.join(waits)} to permit it"
-        try:
-            yield settled
-        finally:
-            del state.handle.waiting[pod.key]
-            for timer in timers:
+        if waits:
+            waiting = self._waiting = WaitingPod(pod, self.node, set(waits), self._answered)
+            state.handle.waiting[pod.key] = waiting
+            self._timers = [
+                state.tasks.after(wait, partial(_time_out, waiting, name, wait)) for name, wait in waits.items()
+            ]
+            self.entry.message = f"waiting on node {self.node} for {', '.join(waits)} to permit it"
+        return None
+
+    def _answered(self) -> None:
+        if (waiting := self._waiting) is None:
+            return
+        if waiting.rejection:
+            self._refusal = waiting.rejection[0], Unschedulable(waiting.rejection[1])
+        if waiting.settled:
+            self._state.tasks.fire(self._settled)
+        if self.on_change:
+            self.on_change(self)
+
+    def _stop_waiting(self) -> None:
+        if self._waiting:
+            self._waiting = None
+            del self._state.handle.waiting[self.entry.pod.key]
+            for timer in self._timers:
                 timer.cancel()
-        if waiting.rejection is None:
-            return None
-        plugin_name, reason = waiting.rejection
-        return plugin_name, Unschedulable(reason)
 
     def _bind(self, pod: PodInfo) -> Work[None]:
         observer, profile = self._state.observer, self._profile

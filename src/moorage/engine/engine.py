@@ -17,6 +17,7 @@ from moorage.framework.profile import Profile
 from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
+from moorage.objects.podgroup import PodGroup
 
 
 class Engine:
@@ -113,6 +114,8 @@ class Engine:
             old = cluster.drop(kind, key) if new is None else cluster.put(new)
             if changed := old != new:
                 self.state.announce({kind}, old, new)
+            if kind is PodGroup:
+                self.pods.group_changed(key)
         if changed:
             self.state.tasks.recheck()
 

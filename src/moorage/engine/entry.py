@@ -20,6 +20,8 @@ class Entry:
     order: int
     """Rises with `since`, and has no ties."""
     state: State = "in flight"
+    gang: str = ""
+    """The key of the PodGroup that it names, if its profile schedules gangs."""
     ticket: int = 0
     """Changes with each move, which marks the pod's earlier places in the heaps as stale."""
     attempts: int = 0

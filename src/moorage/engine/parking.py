@@ -70,12 +70,12 @@ class Parking:
         group = self.group_of.pop(entry, None)
         if group is None:
             return
-        _unlist(group.by_nomination, group.entries.pop(entry), entry)
+        unlist(group.by_nomination, group.entries.pop(entry), entry)
         if not group.entries:
             del self._groups[group.key]
-            _unlist(self._by_screen, group.screen, group)
+            unlist(self._by_screen, group.screen, group)
             for change in group.listens:
-                _unlist(self._listening, change, group)
+                unlist(self._listening, change, group)
 
     def woken(self, news: News) -> Iterator[tuple[Entry, str]]:
         """Each pod that the event wakes, with the plugin that says so. The caller moves them."""
@@ -106,7 +106,7 @@ def _listens(entry: Entry) -> frozenset[Change | None]:
     return declared if entry.state == "gated" else declared | {NodeChange.ADDED}
 
 
-def _unlist(index: dict[K, dict[V, None]], key: K, member: V) -> None:
+def unlist(index: dict[K, dict[V, None]], key: K, member: V) -> None:
     del index[key][member]
     if not index[key]:
         del index[key]

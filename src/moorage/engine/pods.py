@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.engine.attempts import Attempts
 from moorage.engine.entry import Entry
@@ -10,19 +11,24 @@ from moorage.framework.plugin import Permit
 from moorage.framework.profile import Profile
 from moorage.framework.results import PluginError
 from moorage.objects.pod import Pod
+from moorage.objects.podgroup import PodGroup, group_key
 
 
 class PodTracker:
     def __init__(self, state: EngineState, attempts: Attempts, profiles: Mapping[str, Profile]) -> None:
         self.known: dict[str, Pod] = {}
         """Every unfinished pod, whoever schedules it, as last seen."""
+        self.stirred: set[str] = set()
+        """The groups of our gangs whose status may be out of date. Whoever writes it takes them from here."""
         self._state = state
         self._attempts = attempts
         self._profiles = profiles
+        self._gangs = state.cluster.listener(Gangs)
 
     def apply(self, pod: Pod) -> None:
         key = pod.key
         old = self.known.get(key)
+        self._stir(pod)
         if old is not None and (pod.finished or _replaces(pod, old)):
             self.delete(old)
             old = None
@@ -33,7 +39,10 @@ class PodTracker:
         if pod.spec.node_name:
             self._bound(info)
         elif entry := self._state.queue.entries.get(key):
+            gang, was_terminating = entry.gang, entry.pod.object.terminating
             self._updated(entry, info)
+            if gang and (gang != entry.gang or pod.terminating != was_terminating):
+                self._attempts.gangs.left(gang)
         else:
             # Other schedulers' pods come no further than this: only their nominations concern us.
             self._state.nominate(info, "" if pod.terminating else pod.status.nominated_node_name)
@@ -45,9 +54,25 @@ class PodTracker:
         if known is None or known.metadata.uid != pod.metadata.uid:
             return
         del self.known[pod.key]
+        self._stir(known)
         if entry := self._state.queue.entries.get(pod.key):
             self._attempts.abandon(entry)
         self._state.forget(pod.key)
+        self._gangs.pardon(pod.key)
+
+    def group_changed(self, key: str) -> None:
+        if self._state.cluster.get(PodGroup, key) is None:
+            self.stirred.discard(key)
+            self._attempts.gangs.dropped(key)
+        elif key in self._state.queue.gangs:
+            self.stirred.add(key)
+        elif member := next(iter(self._gangs.members(key)), None):
+            self._stir(self.known[member])
+
+    def _stir(self, pod: Pod) -> None:
+        key = group_key(pod)
+        if key and pod.spec.scheduler_name in self._profiles and self._state.cluster.get(PodGroup, key):
+            self.stirred.add(key)
 
     def _bound(self, pod: PodInfo) -> None:
         if entry := self._state.queue.entries.get(pod.key):

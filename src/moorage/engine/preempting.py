@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.engine.entry import Entry
 from moorage.engine.inputs import Done
@@ -27,7 +28,7 @@ def evict(state: EngineState, preemptor: Entry, victims: Iterable[PodInfo]) -> W
     """Ends when every call has, with the first error. The preemptor stays in flight, so it cannot preempt twice."""
     outstanding: set[DeleteVictim] = set()
     errors: list[ActionError] = []
-    finished = Signal()
+    finished, gangs = Signal(), state.cluster.listener(Gangs)
     profile, pod = preemptor.profile.name, preemptor.pod.object
 
     def record(victim: PodInfo, node: str) -> None:
@@ -38,6 +39,7 @@ def evict(state: EngineState, preemptor: Entry, victims: Iterable[PodInfo]) -> W
         outstanding.remove(action)
         if outcome.error is not None:
             errors.append(outcome.error)
+            gangs.pardon(victim.key)
         else:
             record(victim, node)
         if not outstanding:
@@ -46,13 +48,14 @@ def evict(state: EngineState, preemptor: Entry, victims: Iterable[PodInfo]) -> W
     for victim in victims:
         node = state.cluster.pods.placed[victim.key].node
         waiting = state.handle.waiting.get(victim.key)
-        if waiting is not None and not waiting.settled:
+        if waiting is not None and (waiting.rejection or not waiting.settled):
             state.queue.activate([state.queue.entries[victim.key]])  # it may fit elsewhere as things stand
             waiting.reject(PREEMPTOR, "preempted")
             record(victim, node)
         else:
             action = DeleteVictim(victim.object, pod, f"{profile}: preempting to accommodate a higher priority pod")
             outstanding.add(action)
+            gangs.condemn(victim.key)
             state.tasks.send(action, partial(deleted, action, victim, node))
     if outstanding:
         yield finished

@@ -6,16 +6,18 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from moorage.cluster.gangs import COSCHEDULING
 from moorage.cluster.shape import PodInfo
 from moorage.engine.entry import Entry, State
 from moorage.engine.heap import EntryHeap, ForgivingKey
 from moorage.engine.observer import Observer
-from moorage.engine.parking import Parking
+from moorage.engine.parking import Parking, unlist
 from moorage.engine.waking import News
 from moorage.framework.events import ClusterEvent
 from moorage.framework.plugin import Handle, Plugin
 from moorage.framework.profile import Profile
 from moorage.framework.results import PluginError
+from moorage.objects.podgroup import group_key
 
 FLUSH_PERIOD = 30.0
 _BUILT_IN = "moorage.plugins."
@@ -25,6 +27,8 @@ class SchedulingQueue:
     def __init__(self, handle: Handle, observer: Observer, backoff: tuple[float, float], max_parked: float) -> None:
         self.entries: dict[str, Entry] = {}
         """Each pod from its arrival until it is seen to be bound."""
+        self.gangs: dict[str, dict[Entry, None]] = {}
+        """The entries of each gang."""
         self.parking = Parking()
         self._handle = handle
         self._observer = observer
@@ -63,6 +67,7 @@ class SchedulingQueue:
     def add(self, pod: PodInfo, profile: Profile) -> Entry:
         entry = self.entries[pod.key] = Entry(pod, profile, self._handle.now, next(self._serial))
         self._counts[entry.state] += 1
+        self._file(entry, group_key(pod.object))
         self._enqueue(entry, "UnscheduledPodAdd")
         return entry
 
@@ -71,6 +76,7 @@ class SchedulingQueue:
         entry.pod = pod
         if not changed:
             return
+        self._file(entry, group_key(pod.object))
         if entry.state in ("in flight", "binding"):
             entry.touched = True
         else:
@@ -80,6 +86,7 @@ class SchedulingQueue:
         self._leave(entry)
         self._counts[entry.state] -= 1
         del self.entries[entry.pod.key]
+        self._file(entry, "")
 
     def activate(self, entries: Iterable[Entry], event: str = "ForceActivate") -> None:
         """To the active queue, whatever their backoff. A pod in flight is retried if it fails."""
@@ -153,6 +160,15 @@ class SchedulingQueue:
                 if entry.state == "unschedulable" and now - entry.since > self._max_parked:
                     self._enqueue(entry, "UnschedulableTimeout")
                     entry.flushed = True
+
+    def _file(self, entry: Entry, gang: str) -> None:
+        if gang == entry.gang or COSCHEDULING not in entry.profile.plugins:
+            return
+        if entry.gang:
+            unlist(self.gangs, entry.gang, entry)
+        if gang:
+            self.gangs.setdefault(gang, {})[entry] = None
+        entry.gang = gang
 
     def _failed(self, entry: Entry) -> None:
         entry.since, entry.order, entry.flushed = self._handle.now, next(self._serial), False

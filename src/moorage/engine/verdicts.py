@@ -31,9 +31,9 @@ def requeue(state: EngineState, entry: Entry, rejectors: Iterable[str]) -> None:
     state.queue.refused(entry, rejectors_named(entry, set(rejectors) or {Anything.name}, state.handle))
 
 
-def fail(state: EngineState, entry: Entry, error: Exception) -> None:
+def fail(state: EngineState, entry: Entry, error: Exception, nominated: str = "") -> None:
     state.observer.failed(entry.pod.key, error)
-    state.nominate(entry.pod, "")
+    state.nominate(entry.pod, nominated)
     report(state, entry, "SchedulerError", str(error))
     state.queue.errored(entry)
 

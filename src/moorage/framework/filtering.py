@@ -75,9 +75,17 @@ def passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
     return ~_refuse(profile, pod, nodes, nodes.full(False))
 
 
-def _refuse(profile: Profile, pod: PodInfo, nodes: Nodes, refused: Mask) -> Mask:
+def screened(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
+    """The nodes that the pod could use if other pods were no object: taints, selectors and the like allow it."""
+    questions = [
+        question for plugin, question in zip(profile.filter, profile.refusals, strict=True) if plugin.screens_events
+    ]
+    return ~_refuse(profile, pod, nodes, nodes.full(False), questions)
+
+
+def _refuse(profile: Profile, pod: PodInfo, nodes: Nodes, refused: Mask, only: list[Question] | None = None) -> Mask:
     answer = profile.cache.answer
-    for question in profile.refusals:
+    for question in profile.refusals if only is None else only:
         try:
             mask = answer(question, pod, nodes) if question.cached else question.ask(pod, nodes)
         except Exception as error:

@@ -6,14 +6,14 @@ from moorage.cluster.shape import PodInfo
 
 
 class WaitingPod:
-    def __init__(self, pod: PodInfo, node: str, plugins: set[str], on_settled: Callable[[], None]) -> None:
+    def __init__(self, pod: PodInfo, node: str, plugins: set[str], on_change: Callable[[], None]) -> None:
         self.pod = pod
         self.node = node
         self.pending = plugins
         """The plugins that have yet to allow it."""
         self.rejection: tuple[str, str] | None = None
         """The plugin that refused it, and why."""
-        self._on_settled = on_settled
+        self._on_change = on_change
 
     @property
     def settled(self) -> bool:
@@ -23,11 +23,10 @@ class WaitingPod:
         """The pod is bound once every plugin that asked it to wait has allowed it."""
         if not self.settled:
             self.pending.discard(plugin)
-            if not self.pending:
-                self._on_settled()
+            self._on_change()
 
     def reject(self, plugin: str, reason: str) -> None:
         """The pod gives up its node, and waits for the events that `plugin` reads."""
         if not self.settled:
             self.rejection = (plugin, reason)
-            self._on_settled()
+            self._on_change()

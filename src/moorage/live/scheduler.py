@@ -17,6 +17,7 @@ from moorage.live.client import ApiClient, Login
 from moorage.live.credentials import CredentialSource
 from moorage.live.driver import Driver
 from moorage.live.extenders import Extenders
+from moorage.live.gang_status import keep_status
 from moorage.live.informer import Informer
 from moorage.live.lease import Elector
 from moorage.live.metrics import Metrics
@@ -147,6 +148,7 @@ class Scheduler:
         self.leading = True
         leader = Leader(self.driver, self._client, writer, self.metrics)
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(keep_status(self.driver.engine, self._client))
             for task in self._leader_tasks:
                 tasks.create_task(task(leader))
             await self.driver.run(writer)

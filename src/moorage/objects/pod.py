@@ -14,7 +14,6 @@ from moorage.objects.volumes import Volume
 DEFAULT_SCHEDULER = "default-scheduler"
 
 
-
 class ResourceRequirements(Struct, frozen=True):
     requests: ResourceList = {}
     limits: ResourceList = {}
@@ -116,6 +115,12 @@ class Pod(KubeObject, frozen=True):
     @property
     def terminating(self) -> bool:
         return self.metadata.deletion_timestamp is not None
+
+    @property
+    def preempted(self) -> bool:
+        """It is terminating to make room for another pod."""
+        target = self.condition("DisruptionTarget") if self.terminating else None
+        return target is not None and (target.status, target.reason) == ("True", "PreemptionByScheduler")
 
     def condition(self, kind: str) -> Condition | None:
         for condition in self.status.conditions:

@@ -6,6 +6,7 @@ from typing import Any
 
 from moorage.objects.kinds import KINDS
 from moorage.objects.pod import Pod
+from moorage.objects.podgroup import group_key
 from moorage.objects.workloads import StatefulSet, Workload, template_of
 from moorage.planning.admission.chain import SYSTEM_PRIORITIES
 from moorage.planning.inventory import Inventory, is_stored
@@ -113,8 +114,8 @@ def _of_pod(pod: Pod) -> Iterator[tuple[str, str]]:
         kind = "ResourceClaim" if claim.resource_claim_name else "ResourceClaimTemplate"
         yield kind, f"{meta.namespace}/{claim.resource_claim_name or claim.resource_claim_template_name}"
         yield from (("DeviceClass", ""), ("ResourceSlice", ""))
-    if group := meta.labels.get("scheduling.x-k8s.io/pod-group"):
-        yield "PodGroup", f"{meta.namespace}/{group}"
+    if group := group_key(pod):
+        yield "PodGroup", group
     if not meta.uid:
         return
     if (owner := meta.controller) and owner.api_version in ("apps/v1", "batch/v1"):

@@ -8,13 +8,18 @@ from msgspec import Meta
 
 from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.changes import PodChange
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.framework.events import ClusterEvent
 from moorage.framework.filtering import attribute, passing, views
-from moorage.framework.plugin import Args, PostFilter
+from moorage.framework.plugin import Args, Handle, PostFilter
 from moorage.framework.results import Candidate, Diagnosis, PostFilterResult
 from moorage.objects.policy import PodDisruptionBudget
+from moorage.plugins.gang_victims import GangVictims
 from moorage.plugins.victims import group_starts, over_budget, rank_in_group
+
+_POSITIVE = 2**31
+"""Added to priorities before they are summed, so that more victims never look cheaper."""
 
 
 class DefaultPreemptionArgs(Args, frozen=True):
@@ -29,6 +34,10 @@ class DefaultPreemption(PostFilter):
 
     args: DefaultPreemptionArgs
     watches = {PodDisruptionBudget}
+
+    def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._gangs = handle.cluster.listener(Gangs)
 
     def key(self, pod: PodInfo) -> Hashable:
         """Not the node itself: an event is put separately to the pods that are nominated for its node."""
@@ -47,7 +56,10 @@ class DefaultPreemption(PostFilter):
         lower = self.cluster.pods.placed_below(pod.priority)
         if len(lower):
             lower = lower[diagnosis.resolvable[self.cluster.pods.column("row")[lower]]]
-        rows = np.unique(self.cluster.pods.column("row")[lower]) if len(lower) else lower
+        gangs = GangVictims(self.cluster, pod) if len(lower) and self._gangs.key_of else None
+        if gangs:
+            lower = gangs.takeable(lower)
+        rows = np.flatnonzero(np.bincount(self.cluster.pods.column("row")[lower])) if len(lower) else lower
         dry_run = Diagnosis(diagnosis.node_count, np.ones(len(rows), np.bool_), np.zeros(len(rows), np.bool_))
         curable = int(diagnosis.resolvable.sum())
         dry_run.reasons["Preemption is not helpful for scheduling"] = diagnosis.node_count - curable
@@ -57,20 +69,18 @@ class DefaultPreemption(PostFilter):
                 attribute(self.profile, pod, nodes, dry_run)
         if dry_run.feasible.any():
             lower = lower[np.isin(self.cluster.pods.column("row")[lower], rows[dry_run.feasible])]
-            victims, violating = self._select_victims(pod, lower)
+            victims, violating = self._select_victims(pod, lower, gangs)
             if len(victims):
-                return PostFilterResult(candidates=self._ranked(victims, violating), rejectors={self.name})
+                return PostFilterResult(candidates=self._ranked(victims, violating, gangs), rejectors={self.name})
         return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=dry_run.rejectors)
 
     def _awaits_victims(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
         nomination = self.cluster.pods.nominated.get(pod.key)
         if nomination is None or not diagnosis.resolvable[nomination.row]:
             return False
-        return any(
-            other.priority < pod.priority and _preempted(other) for other in self.cluster.pods_on(nomination.node)
-        )
+        return self.cluster.awaits_victims(pod, nomination.node)
 
-    def _select_victims(self, pod: PodInfo, slots: Ints) -> tuple[Ints, Mask]:
+    def _select_victims(self, pod: PodInfo, slots: Ints, gangs: GangVictims | None) -> tuple[Ints, Mask]:
         """With all `slots` removed, puts back in rounds, one pod per node in each, those that the pod can live with.
 
         Returns the rest, node by node with the most important first, and which of them exceed a disruption budget.
@@ -79,7 +89,8 @@ class DefaultPreemption(PostFilter):
         slots = slots[np.lexsort((column("start")[slots], -column("priority")[slots], column("row")[slots]))]
         rows, violating = column("row")[slots], over_budget(self.cluster, slots)
         turn = np.empty(len(slots), np.int64)
-        turn[np.lexsort((~violating, rows))] = rank_in_group(rows)
+        spared_first = (~gangs.breaking(slots),) if gangs else ()
+        turn[np.lexsort((*spared_first, ~violating, rows))] = rank_in_group(rows)
         removed = np.ones(len(slots), np.bool_)
         for round_ in range(int(turn.max()) + 1):
             tried = np.flatnonzero(turn == round_)
@@ -88,27 +99,18 @@ class DefaultPreemption(PostFilter):
                 removed[tried] |= ~passing(self.profile, pod, nodes)
         return slots[removed], violating[removed]
 
-    def _ranked(self, victims: Ints, violating: Mask) -> Iterator[Candidate]:
-        pods = self.cluster.pods
-        priorities, starts = pods.column("priority")[victims], group_starts(pods.column("row")[victims])
-        counts = np.diff(starts, append=len(victims))
+    def _ranked(self, victims: Ints, violating: Mask, gangs: GangVictims | None) -> Iterator[Candidate]:
+        pods, size = self.cluster.pods, self.cluster.nodes.size
+        starts = group_starts(pods.column("row")[victims])
+        rows, priorities = pods.column("row")[victims[starts]], pods.column("priority")[victims]
+        counts = total_counts = np.diff(starts, append=len(victims))
         violations = np.add.reduceat(violating.astype(np.int64), starts)
-        criteria = (
-            violations,
-            priorities[starts],
-            np.add.reduceat(priorities + 2**31, starts),  # made positive, so that more victims never look cheaper
-            counts,
-            -pods.column("start")[victims[starts]],
-        )
+        weights = np.add.reduceat(priorities + _POSITIVE, starts)
+        if gangs:
+            weights = weights + gangs.toll(victims, pods.column("priority") + _POSITIVE, size)[rows]
+            total_counts = counts + gangs.toll(victims, pods.column("placed"), size)[rows].astype(np.int64)
+        criteria = (violations, priorities[starts], weights, total_counts, -pods.column("start")[victims[starts]])
         for best in np.lexsort(criteria[::-1]):
-            chosen = [pods.at(slot) for slot in victims[starts[best] : starts[best] + counts[best]]]
-            yield Candidate(chosen[0].node, [placement.pod for placement in chosen], int(violations[best]))
-
-
-def _preempted(pod: PodInfo) -> bool:
-    target = pod.object.condition("DisruptionTarget")
-    return (
-        pod.object.terminating
-        and target is not None
-        and (target.status, target.reason) == ("True", "PreemptionByScheduler")
-    )
+            slots = victims[starts[best] : starts[best] + counts[best]]
+            chosen = [pods.at(slot).pod for slot in (gangs.completed(slots) if gangs else slots)]
+            yield Candidate(self.cluster.nodes.names[rows[best]], chosen, int(violations[best]))

@@ -2,6 +2,7 @@
 
 from moorage.framework.plugin import Plugin
 from moorage.plugins.check_node_condition import CheckNodeCondition
+from moorage.plugins.coscheduling import Coscheduling
 from moorage.plugins.default_binder import DefaultBinder
 from moorage.plugins.default_preemption import DefaultPreemption
 from moorage.plugins.dynamic_resources import DynamicResources
@@ -40,6 +41,7 @@ DEFAULT_PLUGINS: dict[type[Plugin], int] = {
     PodTopologySpread: 2,
     InterPodAffinity: 2,
     DynamicResources: 1,
+    Coscheduling: 1,
     DefaultPreemption: 1,
     NodeResourcesBalancedAllocation: 1,
     ImageLocality: 1,

@@ -1,0 +1,59 @@
+"""Holds a gang's members at Permit until enough of them may be bound, or sends them all back."""
+
+from collections.abc import Callable
+
+from moorage.cluster.gangs import COSCHEDULING, Gangs
+from moorage.engine.binding import Binding
+from moorage.objects.podgroup import PodGroup
+
+
+class Barrier:
+    def __init__(self, gangs: Gangs, group: PodGroup, on_end: Callable[[bool], None]) -> None:
+        """`on_end` is told whether the gang was released."""
+        self._gangs, self._group, self._on_end = gangs, group, on_end
+        self._members: dict[Binding, None] = {}
+        self._unready: set[Binding] = set()
+        """Members that another Permit plugin has yet to allow."""
+        self._failed: set[Binding] = set()
+        """Members that were refused, and have yet to give their node back."""
+        self._ended = False
+
+    def hold(self, bindings: list[Binding]) -> None:
+        """Every member meets Permit before any is announced, so that a gang that is refused at once wakes nobody."""
+        self._gangs.starting.add(self._group.key)
+        self._members = dict.fromkeys(bindings)
+        for binding in bindings:
+            binding.prepare()
+        for binding in bindings:
+            binding.on_change = self._changed
+            self._classify(binding)
+        self._decide(next((binding for binding in bindings if binding.refused), None))
+
+    def _changed(self, binding: Binding) -> None:
+        if not self._ended:
+            self._classify(binding)
+            self._decide(binding)
+
+    def _classify(self, binding: Binding) -> None:
+        self._unready.discard(binding)
+        self._failed.discard(binding)
+        if binding.entry.pod.key not in self._gangs.members(self._group.key):
+            self._members.pop(binding, None)
+        elif binding.refused:
+            self._failed.add(binding)
+        elif binding.awaited - {COSCHEDULING}:
+            self._unready.add(binding)
+
+    def _decide(self, cause: Binding | None) -> None:
+        lacking = self._gangs.shortfall(self._group) + len(self._failed)
+        if lacking <= 0 < lacking + len(self._unready):
+            return
+        self._ended = True
+        self._gangs.starting.discard(self._group.key)
+        who = f"its member {cause.entry.pod.key}" if cause else "a member"
+        for binding in self._members:
+            if lacking <= 0:
+                binding.allow(COSCHEDULING)
+            else:
+                binding.reject(COSCHEDULING, f"pod group {self._group.key} cannot start without {who}")
+        self._on_end(lacking <= 0)

@@ -1,0 +1,199 @@
+"""Places a gang whole in one trial, or says how far it got. Attempts, `explain` and the rescheduler all use it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.cluster.arrays import Floats, Mask
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.delta import Delta
+from moorage.cluster.gangs import Gangs
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine import cycle
+from moorage.framework.filtering import diagnose, feasible, screened
+from moorage.framework.profile import Profile
+from moorage.objects.podgroup import PodGroup
+from moorage.objects.quantity import CPU, MEMORY, PODS, format_amount, is_extended
+
+
+class Member(NamedTuple):
+    profile: Profile
+    pod: PodInfo
+    allowed: Mask | None = None
+    """By row, the nodes that extenders accept."""
+
+    @property
+    def likeness(self) -> object:
+        """Equal for members that fit the same nodes."""
+        pod = self.pod
+        unique = pod.spec.volumes or pod.spec.resource_claims or self.allowed is not None
+        return pod.key if unique else (self.profile, pod.shape, *sorted(pod.annotations.items()))
+
+
+@dataclass(slots=True)
+class Arrangement:
+    nodes: dict[str, str] = field(default_factory=dict)
+    """By pod."""
+    victims: list[PodInfo] = field(default_factory=list)
+    problem: str = ""
+    """Why the gang cannot start; empty if it can."""
+
+
+def too_few(gangs: Gangs, group: PodGroup, pending: int) -> str:
+    """Why the gang must wait for more members, if it must."""
+    lacking = gangs.shortfall(group) - pending
+    have = group.minimum - lacking
+    return f"pod group {group.key} has {have} of its minimum of {group.minimum} members" if lacking > 0 else ""
+
+
+def arrange(group: PodGroup, members: Sequence[Member], random: Random, *, preempt: bool = False) -> Arrangement:
+    """Leaves the members placed and their victims removed if the gang can start. Otherwise it changes nothing."""
+    cluster, best = members[0].profile.cluster, None
+    for domain in _domains(group, members, preempt):
+        for order in _orders(members):
+            with cluster.trial() as trial:
+                tried = _fill(group, order, domain, random, preempt)
+                if not tried.problem:
+                    trial.commit()
+                    return tried
+            if best is None or len(tried.nodes) > len(best.nodes):
+                best = tried
+    assert best is not None
+    return best
+
+
+def _fill(group: PodGroup, left: list[Member], domain: Mask | None, random: Random, preempt: bool) -> Arrangement:
+    first, result = left[0], Arrangement()
+    gangs = first.profile.cluster.listener(Gangs)
+    while True:  # a member may fit only once another is placed, as by affinity to it
+        count, refused = len(left), set()
+        for member in left:
+            if refused and member.likeness in refused:
+                continue
+            if node := cycle.try_place(member.profile, member.pod, random, _among(member, domain)):
+                result.nodes[member.pod.key] = node
+            else:
+                refused.add(member.likeness)
+        left = [member for member in left if member.pod.key not in result.nodes]
+        if not left or len(left) == count:
+            break
+    refused = set()
+    for member in left if preempt else ():
+        needed = gangs.shortfall(group) > 0 and member.likeness not in refused
+        if needed and not _displace(member, _among(member, domain), random, result):
+            refused.add(member.likeness)
+    if (lacking := gangs.shortfall(group)) > 0:
+        stuck = next(member for member in left if member.pod.key not in result.nodes)
+        fitting = f"{group.minimum - lacking} of its minimum of {group.minimum} members fit"
+        why = _why_not(stuck, domain)
+        result.problem = f"pod group {group.key} cannot start: {fitting}, and the next does not: {why}"
+    elif shortage := _shortage(gangs, group, first.pod, domain, preempt):
+        result.problem = f"pod group {group.key} cannot start: its members fit, but minResources {shortage}"
+    return result
+
+
+def _displace(member: Member, among: Mask | None, random: Random, result: Arrangement) -> bool:
+    profile, pod, _ = member
+    node = cycle.try_place(profile, pod, random, among)  # earlier victims may have left room for it too
+    if node is None:
+        diagnosis = diagnose(profile, pod)
+        if among is not None:
+            diagnosis.resolvable &= among
+        if (best := cycle.post_filter(profile, pod, diagnosis).best) is None:
+            return False
+        with profile.cluster.trial() as trial:
+            for victim in best.victims:
+                profile.cluster.remove_pod(victim.key)
+            if (node := cycle.try_place(profile, pod, random, among)) is None:
+                return False
+            trial.commit()
+        result.victims += best.victims
+    result.nodes[pod.key] = node
+    return True
+
+
+def _among(member: Member, domain: Mask | None) -> Mask | None:
+    if member.allowed is None or domain is None:
+        return domain if member.allowed is None else member.allowed
+    return member.allowed & domain
+
+
+def _why_not(member: Member, domain: Mask | None) -> str:
+    diagnosis = diagnose(member.profile, member.pod)
+    if domain is not None:
+        diagnosis.reasons["node(s) were in a domain too small for the group"] = int(
+            (diagnosis.feasible & ~domain).sum()
+        )
+        diagnosis.feasible &= domain
+    diagnosis.reasons["node(s) were refused by an extender or at Reserve"] = int(diagnosis.feasible.sum())
+    return diagnosis.message
+
+
+def _orders(members: Sequence[Member]) -> Iterator[list[Member]]:
+    """Large members first, as small ones would break up their room. Failing that, small ones may make up the number."""
+
+    def size(member: Member) -> tuple[int, ...]:
+        requests = member.pod.requests
+        devices = sum(value for name, value in requests.items() if is_extended(name))
+        return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
+
+    descending = sorted(members, key=size, reverse=True)
+    yield descending
+    if len({member.pod.shape for member in members}) > 1:
+        yield descending[::-1]
+
+
+def _domains(group: PodGroup, members: Sequence[Member], preempt: bool) -> Iterator[Mask | None]:
+    """The racks or zones worth trying, by row. The tightest comes first, which keeps the others for larger gangs."""
+    cluster = members[0].profile.cluster
+    gangs, nodes = cluster.listener(Gangs), Nodes(cluster)
+    if not group.topology_key or gangs.members(group.key):  # then the Coscheduling filter knows the domain
+        yield None
+        return
+    codes, kinds = nodes.domain(group.topology_key), {member.pod.shape: member for member in members}
+    room = np.max([_room(member, preempt) for member in kinds.values()], axis=0)
+    by_domain = np.bincount(codes, room * (codes > 0), 1)
+    whole, enough = by_domain >= len(members), by_domain >= gangs.shortfall(group)
+    ranked = np.lexsort((np.where(whole, by_domain, -by_domain), ~whole))
+    for code in ranked[: max(int(enough.sum()), 1)]:  # if none is enough, the roomiest shows how many fit
+        yield codes == code if by_domain[code] else None
+
+
+def _room(member: Member, preempt: bool) -> Floats:
+    """By row, a number of such members that the node cannot exceed. It only spares hopeless trials."""
+    profile, pod, _ = member
+    nodes, fits = _reach(profile.cluster, pod, preempt), feasible(profile, pod)
+    room: Floats = (nodes.exists & screened(profile, pod, Nodes(profile.cluster))) * float(2**31)
+    for name, value in {PODS: 1, **pod.requests}.items():
+        copies = np.maximum(nodes.free(name), 0) // value
+        if copies[fits].all():  # else the profile ignores this resource
+            room = np.minimum(room, copies)
+    return room
+
+
+def _reach(cluster: Cluster, pod: PodInfo, preempt: bool) -> Nodes:
+    """All nodes, less the pods that this one may preempt."""
+    lower = cluster.pods.placed_below(pod.priority) if preempt and pod.spec.preemption_policy != "Never" else ()
+    return Nodes(cluster, delta=Delta(cluster, removed=np.asarray(lower)) if len(lower) else None)
+
+
+def _shortage(gangs: Gangs, group: PodGroup, pod: PodInfo, domain: Mask | None, preempt: bool) -> str:
+    """Members that do not exist yet, such as Spark's executors, have no spec: only the sum can be checked."""
+    if not (unmet := gangs.unmet(group)):
+        return ""
+    cluster = gangs.cluster
+    nodes = _reach(cluster, pod, preempt)
+    usable = nodes.exists & ~nodes.unschedulable & ~nodes.condition("Ready", "False", "Unknown")
+    if domain is not None:
+        usable &= domain
+    others = [gangs.unmet(other) for key in gangs.promised - {group.key} if (other := cluster.get(PodGroup, key))]
+    for name, value in sorted(unmet.items()):
+        free = int(np.maximum(nodes.free(name)[usable], 0).sum(dtype=np.float64))
+        free -= sum(promise.get(name, 0) for promise in others)
+        if free < value:
+            return f"needs {format_amount(name, value)} more {name}, and {format_amount(name, max(free, 0))} is free"
+    return ""

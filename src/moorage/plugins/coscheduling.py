@@ -1,0 +1,80 @@
+"""Coscheduling: what a PodGroup asks of each member. The engine places the gangs of profiles that have this plugin."""
+
+from collections.abc import Hashable, Iterator
+from typing import Annotated
+
+from msgspec import Meta
+
+from moorage.cluster.changes import NodeChange, PodChange
+from moorage.cluster.gangs import Gangs
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.events import ClusterEvent
+from moorage.framework.plugin import Args, Filter, Handle, Permit, PreFilter
+from moorage.framework.results import Rejection, Unschedulable, Wait, fixed
+from moorage.objects.podgroup import PodGroup, group_key
+
+
+class CoschedulingArgs(Args, frozen=True):
+    permit_waiting_time_seconds: Annotated[int, Meta(gt=0)] = 60
+    """For a group without scheduleTimeoutSeconds."""
+
+
+class Coscheduling(PreFilter, Filter, Permit):
+    args: CoschedulingArgs
+    reads = {
+        PodGroup,
+        *(NodeChange.LABELS, NodeChange.REMOVED, NodeChange.ALLOCATABLE, NodeChange.TAINTS, NodeChange.CONDITIONS),
+        *(PodChange.ADDED, PodChange.REMOVED, PodChange.LABELS, PodChange.REQUESTS, PodChange.TERMINATING),
+    }
+
+    def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._gangs = handle.cluster.listener(Gangs)
+
+    def key(self, pod: PodInfo) -> Hashable:
+        return group_key(pod.object)
+
+    def pre_filter(self, pod: PodInfo) -> Unschedulable | None:
+        key = group_key(pod.object)
+        if not key or PodGroup in self.cluster.absent or self.cluster.get(PodGroup, key):
+            return None
+        if problem := self.cluster.unavailable.get(PodGroup):
+            return Unschedulable(f"pod group {key} cannot be read: {problem}")
+        return Unschedulable(f"pod group {key} does not exist")
+
+    def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        group = self._gangs.group(pod)
+        if group is None or not (key := group.topology_key):
+            return
+        yield Rejection(f"node(s) didn't have the pod group's topology label {key}", ~nodes.has_label(key))
+        hosts = (self.cluster.nodes.get(name) for name in self._gangs.members(group.key).values())
+        domain = next((host.metadata.labels[key] for host in hosts if host and key in host.metadata.labels), None)
+        if domain is not None:
+            detail = fixed(f"the group is in {key}={domain}")
+            yield Rejection(f"node(s) were outside the pod group's {key}", ~nodes.has_label(key, domain), detail=detail)
+
+    def permit(self, pod: PodInfo, node: str) -> Wait | None:
+        group = self._gangs.group(pod) if self._gangs.starting else None
+        if group is None or group.key not in self._gangs.starting:
+            return None
+        timeout = group.spec.schedule_timeout_seconds
+        return Wait(timeout if timeout and timeout > 0 else self.args.permit_waiting_time_seconds)
+
+    def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
+        key, versions = group_key(pod.object), [version for version in (event.old, event.new) if version]
+        if PodGroup in event.changes:
+            return versions[0].key == key and _terms(event.old) != _terms(event.new)
+        if isinstance(versions[0], PodInfo) and any(group_key(version.object) == key for version in versions):
+            return bool(versions[0].spec.node_name)  # else it is the gang's own attempt, being made or undone
+        group = self.cluster.get(PodGroup, key)
+        if group is None:
+            return False
+        if group.spec.min_resources and PodChange.ADDED not in event.changes:
+            return True
+        moved = {NodeChange.ADDED, NodeChange.LABELS, NodeChange.REMOVED}
+        return bool(group.topology_key) and not moved.isdisjoint(event.changes)
+
+
+def _terms(group: PodGroup | None) -> object:
+    return group and (group.spec, group.topology_key, group.status.succeeded)

@@ -1,0 +1,56 @@
+"""Preemption takes from a running gang only the members that it can spare, or else all of them."""
+
+import numpy as np
+
+from moorage.cluster.arrays import Floats, Ints, Mask
+from moorage.cluster.cluster import Cluster
+from moorage.cluster.gangs import Gangs
+from moorage.cluster.shape import PodInfo
+from moorage.objects.podgroup import PodGroup, group_key
+from moorage.plugins.victims import rank_in_group
+
+_ROWS = 1 << 32
+
+
+class GangVictims:
+    """Would-be victims are slots of the pod table. Each node's are counted apart from the other nodes'."""
+
+    def __init__(self, cluster: Cluster, preemptor: PodInfo) -> None:
+        gangs = cluster.listener(Gangs)
+        self._rows, self._priorities = cluster.pods.column("row"), cluster.pods.column("priority")
+        numbers, self._gang = np.unique(gangs.numbers(), return_inverse=True)
+        groups = [cluster.get(PodGroup, gangs.key_of.get(number, "")) for number in numbers.tolist()]
+        self._spare = np.array([max(-gangs.shortfall(group), 0) if group else len(self._rows) for group in groups])
+        own = group_key(preemptor.object)
+        self._immune = np.array([group is not None and group.key == own for group in groups])
+        self._immune[self._gang[self._priorities >= preemptor.priority]] = True
+
+    def takeable(self, slots: Ints) -> Ints:
+        """Less the members whose loss would break a gang that the preemptor cannot take whole."""
+        slots = slots[np.argsort(-self._priorities[slots], kind="stable")]
+        return slots[~(self.breaking(slots) & self._immune[self._gang[slots]])]
+
+    def breaking(self, slots: Ints) -> Mask:
+        """The members beyond what their gang can spare, were each node's taken from the last to the first."""
+        pairs = self._pairs(slots)[::-1]
+        order, taken = np.argsort(pairs, kind="stable"), np.empty(len(slots), np.int64)
+        taken[order] = rank_in_group(pairs[order])
+        return np.greater_equal(taken[::-1], self._spare[self._gang[slots]])
+
+    def toll(self, victims: Ints, weights: Ints, size: int) -> Floats:
+        """By row, the sum of `weights` (by slot) over the further members that must go if its victims do."""
+        pairs = self._pairs(victims)
+        broken = np.unique(pairs[self.breaking(victims)])
+        gangs, rows = np.divmod(broken, _ROWS)
+        counted = victims[np.isin(pairs, broken)]
+        whole = np.bincount(rows, np.bincount(self._gang, weights)[gangs], size)
+        return np.subtract(whole, np.bincount(self._rows[counted], weights[counted], size), dtype=np.float64)
+
+    def completed(self, victims: Ints) -> Ints:
+        """One node's victims, and the rest of each gang that they break."""
+        rest = np.flatnonzero(np.isin(self._gang, self._gang[victims[self.breaking(victims)]]))
+        return np.concatenate((victims, rest[~np.isin(rest, victims)]))
+
+    def _pairs(self, slots: Ints) -> Ints:
+        """A number for each combination of gang and node."""
+        return np.add(self._gang[slots] * _ROWS, self._rows[slots])

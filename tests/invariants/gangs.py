@@ -1,0 +1,97 @@
+"""Gangs in a history, and invariant 5. They are kept out of the general draw of features.
+
+A gang is placed greedily, so whether it could start has one answer only while its members are alike.
+"""
+
+from collections import Counter
+from random import Random
+
+from moorage.cluster.gangs import Gangs
+from moorage.engine.gang_placement import Member, arrange, too_few
+from moorage.framework.actions import BindPod, DeleteVictim
+from moorage.objects.node import ZONE
+from moorage.objects.podgroup import GROUP_LABEL, SAME_TOPOLOGY, PodGroup, group_key
+from tests.invariants.features import Feature, container, label, manifest, resize, room, terminate, zone
+
+
+def join(r):
+    gang = r.choice(["g", "g", "g", "h", "h", None])
+    return label(GROUP_LABEL, gang) | {"container": container(1), "spec": {"priority": {"h": 2, "g": 1}.get(gang, 0)}}
+
+
+def relabel(world, r):
+    if (pod := world.pick("Pod", r)) and pod["spec"].get("nodeName"):
+        world.patch(pod, label(GROUP_LABEL, r.choice(["g", "h", None])))
+
+
+def groups(spec=lambda r: {}, annotations=None):
+    def maker(name):
+        def make(r):
+            group = manifest("PodGroup", name, spec={"minMember": r.randint(1, 3), **spec(r)})
+            group["metadata"]["annotations"] = annotations or {}
+            return group
+
+        return make
+
+    return [maker("g"), maker("h")]
+
+
+def min_resources(r):
+    return {"minMember": 1, "minResources": {"cpu": str(r.randint(2, 5))}}
+
+
+GANG_FEATURES = {
+    "gangs": Feature(new_pod=[join], node=[room], objects=groups()),
+    "gangs in one zone": Feature(new_pod=[join], node=[room, zone], objects=groups(annotations={SAME_TOPOLOGY: ZONE})),
+    "gangs with minResources": Feature(new_pod=[join], node=[room], objects=groups(min_resources), moves=[resize]),
+    "members leaving": Feature(moves=[relabel, terminate]),
+}
+
+
+def could_start(engine, entry):
+    """None for a pod that is scheduled on its own."""
+    group = engine.attempts.gangs.concern(entry)
+    if group is None:
+        return None
+    entries = [e for e in engine.queue.gangs[entry.gang] if e.state != "gated" and not e.pod.object.terminating]
+    at_rest = all(e.state == "unschedulable" and "doorman" not in e.pod.annotations for e in entries)
+    if not at_rest or too_few(engine.cluster.listener(Gangs), group, len(entries)):
+        return False
+    with engine.cluster.trial():
+        return not arrange(group, [Member(e.profile, e.pod) for e in entries], Random(0)).problem
+
+
+def _holders(world):
+    """By gang, the members that hold a node, by the world's own records."""
+    living = (m for m, _ in world.placed() if "deletionTimestamp" not in m["metadata"])
+    return Counter(f"default/{m['metadata']['labels'].get(GROUP_LABEL)}" for m in living)
+
+
+def judge_release(world, actions):
+    """Told of each step's actions."""
+    holders, waiting = _holders(world), world.engine.state.handle.waiting.values()
+    holders.subtract(group_key(w.pod.object) for w in waiting if not w.settled)
+    for action in actions:
+        pod = getattr(action, "pod", None)
+        group = pod and world.engine.cluster.get(PodGroup, group_key(pod))
+        if group and isinstance(action, BindPod) and holders[group.key] < group.minimum:
+            world.faults.append(f"{pod.key} is released with {holders[group.key]} of {group.minimum} members")
+        if group and isinstance(action, DeleteVictim):
+            left = (
+                world.engine.cluster.listener(Gangs).members(group.key).keys()
+                - world.engine.state.handle.waiting.keys()
+            )
+            if not pod.terminating and 0 < len(left) < group.minimum and not waiting:
+                world.faults.append(f"preempting {pod.key} leaves {len(left)} of {group.minimum} members")
+
+
+def waiting_gangs_hold_nothing(world):
+    if not world.at_rest:
+        return
+    engine, cluster = world.engine, world.engine.cluster
+    for key, entries in engine.queue.gangs.items():
+        parked = [e for e in entries if e.state == "unschedulable" and engine.attempts.gangs.concern(e)]
+        assert not any(e.pod.key in cluster.pods.placed for e in parked), key
+        nominees = [(e.pod, node) for e in parked if (node := cluster.nominated_node(e.pod.key))]
+        if nominees and all(e.state in ("unschedulable", "gated") for e in entries):
+            assert any(cluster.awaits_victims(*nominee) for nominee in nominees), f"{key} keeps idle nominations"

@@ -1,0 +1,51 @@
+"""Invariant 5, and the others once more with gangs about."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from moorage.engine.barrier import Barrier
+from moorage.plugins.gang_victims import GangVictims
+from tests.invariants import checks, gangs
+from tests.invariants.checks import play, seeds
+
+KINDS = ("gangs", "gangs in one zone", "gangs with minResources")
+SURROUNDINGS = ("members leaving", "cordons", "gates", "endings", "permit", "extender")
+SURROUNDINGS += ("grace periods", "slow server", "failing writes")
+CHECKS = (
+    checks.no_rule_is_broken,
+    gangs.waiting_gangs_hold_nothing,
+    checks.nobody_is_stranded,
+    checks.each_pod_has_one_state,
+)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(
+    max_examples=int(os.environ.get("HISTORIES", 80)),
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+@given(features=st.sets(st.sampled_from(SURROUNDINGS), max_size=5), seed=st.integers(0, 2**32))
+def test_a_gang_starts_whole_or_holds_nothing(kind, features, seed):
+    checks.nothing_is_left(play(features | {kind}, seeds(seed), *CHECKS))
+
+
+def search(*features):
+    for seed in range(300):
+        play(set(features), seeds(seed), *CHECKS)
+
+
+def test_an_early_release_is_noticed(monkeypatch):
+    monkeypatch.setattr(Barrier, "_classify", lambda *_: None)
+    with pytest.raises(AssertionError, match="is released with"):
+        search("gangs", "permit")
+
+
+def test_a_broken_gang_is_noticed(monkeypatch):
+    monkeypatch.setattr(GangVictims, "completed", lambda _, victims: victims)
+    with pytest.raises(AssertionError, match=r"leaves \d of"):
+        search("gangs")
