@@ -168,3 +168,16 @@ def test_the_limit_of_nodes_that_never_help_is_theirs_and_not_the_old_nodes(writ
     release = [pod("p", cpu="2", nodeSelector={"disk": "ssd"})]
     result = api.capacity(write(cluster, release), nodes_like="plain")
     assert (result.nodes_needed, result.limited_by) == (None, "didn't match Pod's node affinity/selector")
+
+
+def test_a_drain_warns_of_a_pod_that_it_would_wait_for():
+    result = api.simulate(SAMPLES / "cluster.json", drain="mem-c1")
+    assert result.warnings == [
+        "ops/stuck-exporter is already terminating; a real drain of mem-c1 waits until it is gone"
+    ]
+
+
+@pytest.mark.parametrize(("name", "warned"), [("My_App", True), ("web-", True), ("a" * 254, True), ("web-1.v2", False)])
+def test_a_name_that_the_api_server_would_refuse_warns(simulate, name, warned):
+    result = simulate([node("a1")], [workload("Deployment", name)])
+    assert any("invalid name" in warning for warning in result.warnings) == warned

@@ -37,6 +37,7 @@ _NOT_MODELLED = {
     "ValidatingAdmissionPolicy",
 }
 _MAX_WARNINGS = 50
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _SPACE = re.compile(r"\s*")
 
 
@@ -153,6 +154,9 @@ class Source:
         if found.api.namespaced != bool(found.metadata.namespace):
             namespace = self.inventory.namespace if found.api.namespaced else ""
             found = replace(found, metadata=replace(found.metadata, namespace=namespace))
+        if not is_stored(found) and not (len(found.name) <= 253 and _NAME.fullmatch(found.name)):
+            rule = "the API server takes only up to 253 lower-case letters, digits, '-' and '.'"
+            self._warn(f"{type(found).__name__} {found.name!r:.80} has an invalid name: {rule}")
         self.objects.append(found)
 
     def _recognise(self, name: str, document: dict[str, Any]) -> type[KubeObject] | None:

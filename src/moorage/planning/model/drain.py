@@ -14,7 +14,11 @@ def drain(model: Model, names: Collection[str], *, delete_emptydir_data: bool, f
     def blocked(pod: Pod, reason: str) -> Blocked:
         return Blocked(pod.key, model.owner(pod), pod.spec.node_name, reason)
 
-    leaving = [pod for pod in pods_on(model, names) if not _stays(pod)]
+    present = pods_on(model, names)
+    for pod in present:
+        if pod.terminating and not pod.finished:
+            model.warn(f"{pod.key} is already terminating; a real drain of {pod.spec.node_name} waits until it is gone")
+    leaving = [pod for pod in present if not _stays(pod)]
     objections = [blocked(pod, why) for pod in leaving if (why := _objection(pod, delete_emptydir_data, force))]
     refused_nodes = {objection.node for objection in objections}  # kubectl then evicts nothing from the node
     waiting = [pod for pod in leaving if pod.spec.node_name not in refused_nodes]
