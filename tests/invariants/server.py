@@ -103,6 +103,8 @@ class Server:
                 version = self._current(target)["metadata"]["resourceVersion"]
                 if patch.get("metadata", {}).get("resourceVersion", version) != version:
                     raise ActionError("the object has been modified", 409)
+                had, gets = (m.get("spec", {}).get("claimRef") for m in (self._current(target), patch))
+                assert not (had and gets) or had["name"] == gets["name"], f"volume {target.key} is given twice"
                 return decoded(self.patch(type(target).__name__, target.key, patch))
         return None
 

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from tests.invariants.checks import play, seeds
 from tests.invariants.features import FEATURES
 
 RACES = ("resources", "priorities", "slow server")
+CLAIMS = ("exclusive claims", "zonal volumes", "volume limits", "delayed claims", "devices")
 
 
 def histories(count, always=()):
@@ -20,7 +22,7 @@ def histories(count, always=()):
         deadline=None,
         suppress_health_check=[HealthCheck.too_slow],
     )
-    return lambda test: search(given(features, st.integers(0, 2**32))(test))
+    return lambda test: search(given(features=features, seed=st.integers(0, 2**32))(test))
 
 
 @histories(100)
@@ -41,6 +43,18 @@ def test_no_parked_pod_could_be_scheduled_or_preempt(features, seed):
 @histories(120, always=RACES)
 def test_preemption_racing_its_own_writes_strands_nobody(features, seed):
     play(features, seeds(seed), checks.no_rule_is_broken, checks.nobody_is_stranded, checks.nominations_are_as_stored)
+
+
+@pytest.mark.parametrize("claims", CLAIMS)
+@histories(10)
+def test_indexes_of_volumes_and_devices_equal_fresh_ones(claims, features, seed):
+    play(features | {claims}, seeds(seed, 20), checks.caches_are_fresh)
+
+
+@pytest.mark.parametrize("claims", CLAIMS)
+@histories(40, always=["slow server", "failing writes"])
+def test_racing_for_volumes_and_devices_strands_nobody_and_gives_none_twice(claims, features, seed):
+    play(features | {claims}, seeds(seed), checks.no_rule_is_broken, checks.nobody_is_stranded)
 
 
 @histories(80, always=["slow server"])

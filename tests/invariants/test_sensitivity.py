@@ -128,7 +128,7 @@ def test_a_stale_cache_is_noticed(monkeypatch):
         (VolumeUsers, "pod_removed", "exclusive claims"),
         (Attachments, "pod_removed", "volume limits"),
         (Supply, "withdraw", "delayed claims"),
-        (Ledger, "release", "devices"),
+        (Ledger, "object_changed", "devices"),
     ],
 )
 def test_a_stale_index_of_volumes_or_devices_is_noticed(monkeypatch, index, upkeep, feature):
@@ -137,18 +137,17 @@ def test_a_stale_index_of_volumes_or_devices_is_noticed(monkeypatch, index, upke
         search([{feature}], checks.caches_are_fresh)
 
 
-@pytest.mark.parametrize(
-    ("owner", "guard", "broken", "feature"),
-    [
-        (Inventory, "hold", lambda *_: None, "devices"),
-        (volume_binding, "_unchanged", lambda _: {}, "delayed claims"),
-    ],
-    ids=["device", "volume"],
-)
-def test_a_device_or_volume_given_twice_is_noticed(monkeypatch, owner, guard, broken, feature):
-    monkeypatch.setattr(owner, guard, broken)
-    with pytest.raises(AssertionError, match="twice"):
-        search([{feature, "slow server", "failing writes"}], checks.no_rule_is_broken)
+def test_a_device_given_twice_is_noticed(monkeypatch):
+    monkeypatch.setattr(Inventory, "hold", lambda *_: None)
+    with pytest.raises(AssertionError, match="allocated twice"):
+        search([{"devices"}], checks.no_rule_is_broken)
+
+
+def test_a_volume_given_twice_is_noticed(monkeypatch):
+    monkeypatch.setattr(Supply, "_set_aside", lambda *_, **__: None)
+    monkeypatch.setattr(volume_binding, "_unchanged", lambda _: {})
+    with pytest.raises(AssertionError, match="given twice"):
+        search([{"delayed claims", "slow server"}], checks.no_rule_is_broken)
 
 
 def test_a_leaky_trial_is_noticed(monkeypatch):

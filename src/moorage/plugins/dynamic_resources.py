@@ -88,6 +88,8 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
             order = [plugin.name for plugin in self.profile.pre_filter]
             reached = self.name in order and not diagnosis.rejectors.isdisjoint(order[order.index(self.name) :])
             return None if reached else PostFilterResult(final=True)
+        if self.name in diagnosis.rejectors and (abandoned := self._ledger.abandoned()):
+            return PostFilterResult(actions=[writing.retraction(claim) for claim in abandoned])
         if not pod.spec.resource_claims or not diagnosis.reasons[_NOT_AVAILABLE]:
             return None
         nodes, claims = Nodes(self.cluster), self._claims(pod)

@@ -55,15 +55,16 @@ class VolumeBinding(PreFilter, Filter, Score, Reserve, PreBind, PostBind):
     def pre_filter(self, pod: PodInfo) -> Unschedulable | None:
         if not pod.spec.volumes or not (keys := claim_keys(pod)):
             return None
-        for kind in (PersistentVolumeClaim, PersistentVolume, StorageClass):
+        unbound = [claim for claim in claims_of(self.cluster, pod) if not claim.bound]
+        for kind in (PersistentVolumeClaim, PersistentVolume, *([StorageClass] if unbound else ())):
             if problem := self.cluster.unavailable.get(kind):
                 return Unschedulable(f"{kind.api.plural} cannot be read: {problem}")
         named = claim_keys(pod, ephemeral=False)
         for key in keys:
             if problem := _unusable(self.cluster.get(PersistentVolumeClaim, key), key, pod, ephemeral=key not in named):
                 return Unschedulable(problem)
-        if unbound := [claim for claim in claims_of(self.cluster, pod) if not claim.bound and not self._delayed(claim)]:
-            detail = ", ".join(f"{claim.key} (class {claim.class_name or 'unset'}) has no volume" for claim in unbound)
+        if immediate := [claim for claim in unbound if not self._delayed(claim)]:
+            detail = ", ".join(f"{c.key} (class {c.class_name or 'unset'}) has no volume" for c in immediate)
             return Unschedulable("pod has unbound immediate PersistentVolumeClaims", detail=detail)
         return None
 
@@ -141,7 +142,8 @@ class VolumeBinding(PreFilter, Filter, Score, Reserve, PreBind, PostBind):
     post_bind = unreserve
 
     def pre_bind(self, pod: PodInfo, node: str) -> Steps | None:
-        promised = [key for key in claim_keys(pod) if key in self._supply.promises] if pod.spec.volumes else ()
+        keys, promises = claim_keys(pod) if pod.spec.volumes else (), self._supply.promises
+        promised = [key for key in keys if key in promises and pod.key in promises[key].pods]
         return self._bind_claims(promised, pod, node) if promised else None
 
     def _bind_claims(self, keys: list[str], pod: PodInfo, node: str) -> Steps:

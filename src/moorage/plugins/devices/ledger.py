@@ -66,6 +66,10 @@ class Ledger(Listener):
         """Holds that do not count against these claims: of two writes on one condition, only one can be stored."""
         return Counter(device for c in claims if c.key in self._doubts for device in self._doubts[c.key].devices)
 
+    def abandoned(self) -> list[ResourceClaim]:
+        """The claims whose allocation is in doubt, and that no pod is about to write again."""
+        return [doubt.base for doubt in self._doubts.values() if self.use(doubt.base) is None]
+
     def reserve(self, claim: ResourceClaim, pod: Consumer, planned: AllocationResult | None) -> None:
         use = self._uses.setdefault(claim.key, {}).setdefault(claim.metadata.uid, Use())
         use.pods.add(pod)

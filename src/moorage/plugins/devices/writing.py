@@ -24,6 +24,12 @@ def deallocation(claim: ResourceClaim) -> Patch:
     return _status_patch(claim, {"allocation": None, "reservedFor": None, "devices": None})
 
 
+def retraction(claim: ResourceClaim) -> Patch:
+    """Settles an allocation of unknown fate: either that was stored and this conflicts, or the other way round."""
+    others = [name for name in claim.metadata.finalizers if name != FINALIZER]
+    return Patch(claim, {"metadata": _condition(claim) | {"finalizers": others}})
+
+
 def commit(handle: Handle, reserved: ResourceClaim, pod: Consumer, node: str) -> Steps:
     """Stores what Reserve decided: the allocation, unless the claim has one by now, and the pod's reservation."""
     ledger, conflicts = handle.cluster.listener(Ledger), 0

@@ -86,9 +86,10 @@ class Supply(Listener):
         return taken
 
     def has_room(self, claim: PersistentVolumeClaim, storage_class: StorageClass, nodes: Nodes) -> Mask:
-        """Where the provisioner has reported room for the claim, if it reports at all."""
+        """Where the provisioner has reported room for the claim, if it reports at all and we may read that."""
         driver = self.cluster.get(CSIDriver, storage_class.provisioner)
-        if driver is None or not driver.spec.storage_capacity or not claim.size:
+        tracked = driver and driver.spec.storage_capacity and CSIStorageCapacity not in self.cluster.unavailable
+        if not tracked or not claim.size:
             return nodes.full(True)
         version = self.cluster.store.versions[CSIStorageCapacity]
         return self._roomy(storage_class.name, claim.size, version).count(nodes) > 0
