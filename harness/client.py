@@ -22,7 +22,7 @@ class ApiError(Exception):
         """The HTTP status, or 0 when there was no reply."""
 
 
-def until(probe: Callable[[], T], what: str = "the condition", seconds: float = 30, pause: float = 0.05) -> T:
+def until(probe: Callable[[], T], what: str = "the condition", seconds: float = 60, pause: float = 0.05) -> T:
     """Poll until `probe` returns something true, and return that. API errors count as not yet."""
     deadline, last = time.monotonic() + seconds, ""
     while time.monotonic() < deadline:

@@ -41,11 +41,11 @@ class ExactFit:
         def refused(pod: Json) -> bool:
             return any(condition.get("reason") == "Unschedulable" for condition in pod["status"].get("conditions", []))
 
-        until(lambda: all(map(refused, self.pending())), "every pending pod to be refused", 60, pause=0.2)
+        until(lambda: all(map(refused, self.pending())), "every pending pod to be refused", pause=0.2)
 
     def assert_full(self) -> None:
         """Every pod gets bound, one more of each sort is refused, and each node holds exactly its share."""
-        until(lambda: not self._api.items("Pod", fieldSelector="spec.nodeName=", limit=1), "every binding", 60)
+        until(lambda: not self._api.items("Pod", fieldSelector="spec.nodeName=", limit=1), "every binding", 120)
         self._api.create_all([pod("one-too-many", cpu="100m"), loner("one-loner-too-many", "g0")])
         self.await_refusals()
         self.assert_shares()

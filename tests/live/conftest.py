@@ -31,7 +31,8 @@ def _shared_plane(_binaries):
 def _show_logs(plane):
     """pytest prints this only for a test that failed."""
     for process in plane.processes:
-        print(f"--- {process.log_path.name}\n{process.log()[-6000:]}")
+        name = process.log_path.name
+        print(f"--- {name}\n{process.log()[-6000 if name.startswith('moorage') else -1000 :]}")
 
 
 @pytest.fixture

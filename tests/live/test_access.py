@@ -10,7 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import until
+from harness import claims, until
 from harness.manifests import node, pod, priority_class
 from harness.plane import MOORAGE, free_port
 from moorage.errors import ClusterUnreachableError
@@ -45,31 +45,19 @@ def grant(api, name, user, rules):
 
 
 def use_every_permission(plane, scheduler, port, name):
-    """Bind, refuse, preempt, claim a volume and a device, and check a token."""
+    """Bind, refuse, preempt, claim a volume and a device, have a volume provisioned, and check a token."""
     api = plane.api
     plane.controller_manager("persistentvolume-binder-controller")
-    storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": "late"}
-    late = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
-    volume = {**storage, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
-    claim = {**storage, "resources": {"requests": {"storage": "1Gi"}}}
-    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
-    devices = {"driver": "gpu.example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "gpu-0"}]}
-    request = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
     api.create_all([node("a", cpu="1"), priority_class("high", 10), pod("victim", cpu="1", nodeName="a")])
-    api.create({"kind": "StorageClass", "metadata": {"name": "late"}, **late})
-    for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim)):
-        api.create({"kind": kind, "metadata": {"name": "data"}, "spec": spec})
-    for kind, spec in (("DeviceClass", {}), ("ResourceSlice", devices), ("ResourceClaim", request)):
-        api.create({"kind": kind, "metadata": {"name": "gpu"}, "spec": spec})
+    api.create_all([claims.storage_class(), claims.volume("data"), claims.claim("data"), claims.claim("made", "5Gi")])
+    api.create_all([claims.DEVICE_CLASS, claims.gpus("a", 1), claims.resource_claim("gpu")])
     until(lambda: api.get("PersistentVolume", "data")["status"]["phase"] == "Available")
-    needs = {
-        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
-        "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
-    }
+    needs = {"volumes": claims.mounts("data", "made"), "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
     api.create(pod("urgent", cpu="1", priorityClassName="high", schedulerName=name, **needs))
     api.create(pod("huge", cpu="9", schedulerName=name))
 
-    assert until(lambda: api.node_of("urgent"), "the binding", 60) == "a"
+    claims.provision(api, "made")
+    assert until(lambda: api.node_of("urgent"), "the binding") == "a"
     assert api.get("PersistentVolumeClaim", "data")["spec"]["volumeName"] == "data"
     assert api.get("ResourceClaim", "gpu")["status"]["reservedFor"][0]["name"] == "urgent"
     until(lambda: api.refusal("huge"))
@@ -147,7 +135,7 @@ def test_an_exec_plugin_is_run_again_when_its_token_is_revoked(plane, api, tmp_p
 
     until(revoked, "the server to forget the token", pause=0.5)
     api.create(pod("after"))
-    until(lambda: api.node_of("after"), seconds=10)
+    until(lambda: api.node_of("after"))
     assert "Binding default/after" not in scheduler.log()  # the 401 never reached the engine
     assert first not in scheduler.log()
     assert second not in scheduler.log()

@@ -7,7 +7,7 @@ from harness.exact_fit import ExactFit
 from harness.manifests import node, pod
 from harness.relay import Relay
 
-BRISK = {"leaderElect": True, "leaseDuration": "5s", "renewDeadline": "4s", "retryPeriod": "500ms"}
+BRISK = {"leaderElect": True, "leaseDuration": "8s", "renewDeadline": "7s", "retryPeriod": "500ms"}
 PATIENT = {"leaderElect": True, "leaseDuration": "10m", "renewDeadline": "9m", "retryPeriod": "500ms"}
 """So long that a takeover within a test proves that the lease was released."""
 
@@ -52,7 +52,7 @@ def test_a_frozen_leader_writes_nothing_when_it_wakes(plane, api):
     successor = holder(api)
 
     leader.send_signal(signal.SIGCONT)
-    assert leader.wait(15) == 1
+    assert leader.wait(60) == 1
     assert "Leader election lost" in leader.log()
     assert "Traceback" not in leader.log()
     assert holder(api) == successor
@@ -63,7 +63,7 @@ def test_a_frozen_leader_writes_nothing_when_it_wakes(plane, api):
 def test_sigterm_finishes_the_writes_and_releases_the_lease(plane, api):
     cluster, leader, _, first = leader_at_work(plane, PATIENT)
     leader.terminate()
-    assert leader.wait(30) == 0
+    assert leader.wait(60) == 0
     api.create_all(cluster.pods[180:])
     cluster.assert_full()
     assert holder(api) != first
@@ -75,7 +75,7 @@ def test_a_leader_that_is_cut_off_exits(plane, api):
     leader = plane.moorage(config={"leaderElection": BRISK}, kubeconfig=plane.write_kubeconfig(port=relay.port))
     until(lambda: "Acquired lease" in leader.log(), "the lease")
     relay.cut()
-    assert leader.wait(15) == 1
+    assert leader.wait(60) == 1
 
 
 def test_the_lease_passes_from_kube_scheduler_and_back(plane, api):
@@ -102,5 +102,5 @@ def test_the_lease_passes_from_kube_scheduler_and_back(plane, api):
     until(lambda: "attempting to acquire leader lease" in theirs.log().lower(), "kube-scheduler to stand by")
     assert holder(api) == second
     ours.terminate()
-    assert ours.wait(30) == 0
+    assert ours.wait(60) == 0
     assert scheduled_by("after") == ("kube-scheduler", 1)

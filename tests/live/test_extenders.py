@@ -9,7 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness import until
-from harness.manifests import node, pod
+from harness.manifests import node, pod, priority_class
 from moorage.live.tls import load_key_pair, self_signed
 
 
@@ -99,3 +99,17 @@ def test_an_extender_that_binds_and_then_hangs_up_has_succeeded(plane, api):
     api.create_all([node("a"), pod("p")])
     plane.moorage(config={"extenders": [{"urlPrefix": url, "bindVerb": "bind"}]})
     assert [event["reason"] for event in until(lambda: api.items("Event", "default"))] == ["Scheduled"]
+
+
+def test_an_extender_chooses_among_the_victims_of_preemption(plane, api):
+    def preempt(request):
+        victims = request["NodeNameToVictims"]["b"]["Pods"]
+        return {"NodeNameToMetaVictims": {"b": {"Pods": [{"UID": victim["metadata"]["uid"]} for victim in victims]}}}
+
+    url = plane.extras.enter_context(extender({"preempt": preempt}))
+    api.create_all([node("a", cpu="2"), node("b", cpu="2"), priority_class("high", 10)])
+    api.create_all([pod("lone", cpu="2", nodeName="a"), *(pod(f"pair-{i}", cpu="1", nodeName="b") for i in range(2))])
+    until(lambda: api.create(pod("urgent", cpu="2", priorityClassName="high")))
+    plane.moorage(config={"extenders": [{"urlPrefix": url, "preemptVerb": "preempt"}]})
+    assert until(lambda: api.node_of("urgent")) == "b"
+    assert {p["metadata"]["name"] for p in api.items("Pod")} == {"lone", "urgent"}

@@ -1,0 +1,80 @@
+"""Volumes and devices, with kube-controller-manager's own controllers."""
+
+from harness import ControlPlane, claims, until
+from harness.manifests import node, pod
+
+BINDER = "persistentvolume-binder-controller"
+
+
+def waiting(api):
+    return api.items("Pod", fieldSelector="spec.nodeName=")
+
+
+def test_each_local_volume_goes_to_one_pod_on_its_node(plane, api):
+    plane.controller_manager(BINDER)
+    homes = {f"disk-{i}": "ab"[i % 2] for i in range(6)}
+    api.create_all([node("a"), node("b"), node("diskless"), claims.storage_class("kubernetes.io/no-provisioner")])
+    api.create_all(claims.volume(name, node=home) for name, home in homes.items())
+    api.create_all(claims.claim(f"p-{i}") for i in range(7))
+    api.create_all(pod(f"p-{i}", volumes=claims.mounts(f"p-{i}")) for i in range(7))
+    plane.moorage()
+    until(lambda: len(waiting(api)) == 1, "six bindings")
+    last = waiting(api)[0]["metadata"]["name"]
+    assert "3 node(s) didn't find available persistent volumes" in until(lambda: api.refusal(last))
+
+    homes["spare"] = "diskless"
+    api.create(claims.volume("spare", node="diskless"))
+    until(lambda: api.node_of(last), "the last binding")
+    bound = {c["spec"]["volumeName"]: api.node_of(c["metadata"]["name"]) for c in api.items("PersistentVolumeClaim")}
+    assert bound == homes
+
+
+def test_an_ephemeral_volume_is_provisioned_where_there_is_capacity_before_its_pod_is_bound(plane, api):
+    plane.controller_manager(BINDER, "ephemeral-volume-controller")
+    driver = {"kind": "CSIDriver", "metadata": {"name": claims.DISKS}, "spec": {"storageCapacity": True}}
+    room = {"storageClassName": "late", "nodeTopology": {"matchLabels": {"rack": "1"}}, "capacity": "1Ti"}
+    api.create_all([node("a", cpu="1", labels={"rack": "1"}), node("b", cpu="64"), claims.storage_class(), driver])
+    api.create({"kind": "CSIStorageCapacity", "metadata": {"name": "rack-1"}, **room})
+    plane.moorage()
+    template = {"spec": claims.claim("")["spec"]}
+    api.create(pod("p", volumes=[{"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}}]))
+    assert until(lambda: claims.selected_node(api, "p-scratch"), "a selected node") == "a"
+    api.create(pod("later"))
+    until(lambda: api.node_of("later"))
+    assert not api.node_of("p")
+    claims.provision(api, "p-scratch")
+    assert until(lambda: api.node_of("p")) == "a"
+
+
+def test_each_device_goes_to_one_pod_and_passes_on_when_that_pod_ends(plane, api):
+    def allocated():
+        found = [claim["status"] for claim in api.items("ResourceClaim") if claim["status"].get("allocation")]
+        return {s["reservedFor"][0]["name"]: s["allocation"]["devices"]["results"][0] for s in found}
+
+    plane.controller_manager("resourceclaim-controller")
+    template = {"spec": claims.resource_claim("")["spec"]}
+    api.create({"kind": "ResourceClaimTemplate", "metadata": {"name": "gpu"}, "spec": template})
+    api.create_all([node("a"), node("b"), claims.DEVICE_CLASS, claims.gpus("a", 4), claims.gpus("b", 4, "16Gi")])
+    api.create_all(
+        pod(f"p-{i}", resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}]) for i in range(5)
+    )
+    plane.moorage()
+    until(lambda: len(waiting(api)) == 1, "four bindings")
+    last, before = waiting(api)[0]["metadata"]["name"], allocated()
+    assert "2 cannot allocate all claims" in until(lambda: api.refusal(last))
+    assert sorted((d["pool"], d["device"]) for d in before.values()) == [("a", f"gpu-{i}") for i in range(4)]
+
+    api.patch("Pod", min(before), {"status": {"phase": "Succeeded"}}, subresource="status")
+    assert until(lambda: api.node_of(last)) == "a"
+    before[last] = before.pop(min(before))
+    assert allocated() == before
+
+
+def test_without_the_resource_api_only_pods_that_claim_devices_wait(_binaries):
+    with ControlPlane(["--runtime-config=resource.k8s.io/v1=false"]) as plane:
+        api = plane.api
+        api.create_all([node("a"), pod("plain"), pod("p", resourceClaims=[{"name": "x", "resourceClaimName": "x"}])])
+        scheduler = plane.moorage()
+        until(lambda: api.node_of("plain"))
+        assert "the API server has no resourceclaims in resource.k8s.io/v1" in until(lambda: api.refusal("p"))
+        assert scheduler.log().count("Scheduling without ResourceClaim objects") == 1
