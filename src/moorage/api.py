@@ -19,7 +19,7 @@ from moorage.planning.completeness import find_gaps
 from moorage.planning.explain.results import Explanation
 from moorage.planning.inventory import Inventory
 from moorage.planning.model import loading
-from moorage.planning.model.changes import Changes
+from moorage.planning.model.changes import Changes, start_daemons
 from moorage.planning.model.model import Model, Progress
 from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity, Simulation
 
@@ -116,10 +116,14 @@ def snapshot(
 
 
 def load(files: Files = None, *, preemption: bool = True, **options: Unpack[Reading]) -> Model:
-    """The cluster as it stands, with the pods that applied workloads would create, and nothing scheduled yet."""
+    """The cluster as it stands, with the pods that applied workloads would create.
+
+    Nothing is scheduled yet, except the DaemonSet pods of nodes that the files add.
+    """
     _check_keywords(options, Reading)
     with _rare_collection():
         model = _models(files, cast(Changing, {**options, "preemption": preemption}), Changes())()
+        start_daemons(model)
         model.controllers.reconcile()
         model.budgets.refresh()
         model.state.release()

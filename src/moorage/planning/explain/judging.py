@@ -139,4 +139,5 @@ def _ordinal(number: int) -> str:
 
 
 def _share(fitting: int, profile: Profile) -> str:
-    return f"{fitting:,} of {plural(profile.cluster.nodes.count, 'node')} {'fits' if fitting == 1 else 'fit'}"
+    count = profile.cluster.nodes.count
+    return f"{fitting:,} of {plural(count, 'node')} {'fits' if 1 in (fitting, count) else 'fit'}"

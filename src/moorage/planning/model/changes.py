@@ -64,7 +64,7 @@ def carry_out(model: Model, changes: Changes) -> Effects:
         check_count(f"--scale {text}", replicas)
         scale(model, model.find_owner(text), replicas)
 
-    _start_daemons(model)
+    start_daemons(model)
     for controller in list(model.controllers.by_name.values()):
         model.controllers.wake(controller)
     model.settle()
@@ -110,7 +110,7 @@ def scale(model: Model, target: Controller[Any] | Pod, replicas: int) -> None:
     model.touched.add(target.owner)
 
 
-def _start_daemons(model: Model) -> None:
+def start_daemons(model: Model) -> None:
     """A new node runs its DaemonSet pods before it turns Ready, so waiting pods cannot take their room."""
     if not model.added_nodes:
         return

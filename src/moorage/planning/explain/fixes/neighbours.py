@@ -37,17 +37,20 @@ def own_rules(stuck: Stuck) -> Iterator[Step]:
     broken = [term for term in terms if stuck.recurs(_with_only(field, term, pod))]
     for term in broken[:1] or terms:
         key, about = term.topology_key, f"the pod {name} on {_selected(term)}"
+        kind = about
+        if sum(other.label_selector == term.label_selector for other in terms) > 1:
+            about += f" by {key}"
         # Anti-affinity works both ways, so the replicas that run would still keep the pod away.
         replicas = (
             [p for p in _repelling(stuck) if owner(p) == owner(pod) and term in _anti_affinity(p)] if apart else []
         )
         also = f", also in the {plural(len(replicas), 'running replica')}" if replicas else ""
-        edit, kind = partial(_in_all, stuck.cluster, replicas, field, term), f"{name} {term}"
+        edit = partial(_in_all, stuck.cluster, replicas, field, term)
         if not apart and (slip := _corrected(stuck, term)):
             yield Step(f"change {slip[0]} in {about}", kind, SLIP, partial(edit, slip[1]))
         if apart and key != HOSTNAME and HOSTNAME in stuck.node.metadata.labels:
             text = f"change topologyKey from {key} to {HOSTNAME} in {about}{also}"
-            yield Step(text, f"narrow {term}", MODERATE, partial(edit, replace(term, topology_key=HOSTNAME)))
+            yield Step(text, f"narrow {kind}", MODERATE, partial(edit, replace(term, topology_key=HOSTNAME)))
             yield from new_domain(stuck, key)
         yield Step(f"make {about} preferred{also}", kind, MODERATE + SLIP if apart else LARGE, partial(edit, None))
 

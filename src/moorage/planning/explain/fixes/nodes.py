@@ -42,7 +42,7 @@ def repair(stuck: Stuck) -> Iterator[Step]:
     faults = faults or [f"{c.type} is {c.status}" for c in node.status.conditions if c != _well(c)]
     if faults:
         text = f"repair {node.name} ({', '.join(dict.fromkeys(faults))})"
-        yield Step(text, "repair", LARGE, on_node(stuck, _repaired))
+        yield Step(text, "repair", LARGE - SLIP, on_node(stuck, _repaired))
 
 
 def tolerate(stuck: Stuck) -> Iterator[Step]:

@@ -6,12 +6,24 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.filtering import views
 from moorage.objects.pod import Container, Pod, ResourceRequirements
 from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, amount, format_amount, is_extended
 from moorage.objects.requests import pod_requests
-from moorage.planning.explain.fixes.steps import LARGE, MODERATE, SMALL, Step, Stuck, is_daemon, stop, with_spec
+from moorage.planning.explain.fixes.steps import (
+    LARGE,
+    MODERATE,
+    SLIP,
+    SMALL,
+    Step,
+    Stuck,
+    is_daemon,
+    misspelling_of,
+    stop,
+    with_spec,
+)
 
 _DEEPEST_CUT = 0.9
 """What is left after a deeper cut is hardly the same pod."""
@@ -33,6 +45,19 @@ def lower_request(stuck: Stuck) -> Iterator[Step]:
     what = f"{resource} requests, in all," if parts > 1 else f"{resource} request"
     text = f"lower the {what} from {format_amount(resource, asked)} to {format_amount(resource, room)}"
     yield Step(text, f"lower {resource}", SMALL + 4 * cut, partial(_lowered, resource, room))
+
+
+def unknown_resource(stuck: Stuck) -> Iterator[Step]:
+    """For an extended resource that no node has."""
+    resource, nodes = stuck.reason.removeprefix("Insufficient "), Nodes(stuck.cluster)
+    offered = [name for name in stuck.cluster.nodes.allocatable if nodes.allocatable(name).any()]
+    if resource not in stuck.pod.requests or not is_extended(resource) or resource in offered:
+        return
+    if meant := misspelling_of(resource, filter(is_extended, offered)):
+        yield Step(f"request {meant}, not {resource}", resource, SLIP, partial(_renamed, resource, meant))
+    else:
+        text = f"remove the request for {resource}, which no node has"
+        yield Step(text, resource, LARGE + SMALL, partial(_renamed, resource, ""))
 
 
 def host_ports(stuck: Stuck) -> Iterator[Step]:
@@ -74,6 +99,17 @@ def _lowered(resource: str, room: int, pod: Pod) -> Pod:
 
     pod = _with_containers(pod, lambda container: replace(container, resources=scaled(container.resources)))
     return with_spec(pod, resources=pod.spec.resources and scaled(pod.spec.resources))
+
+
+def _renamed(resource: str, name: str, pod: Pod) -> Pod:
+    """Without a name, the resource is dropped."""
+
+    def edit(container: Container) -> Container:
+        sides = (container.resources.requests, container.resources.limits)
+        renamed = ({new: n for old, n in side.items() if (new := name if old == resource else old)} for side in sides)
+        return replace(container, resources=ResourceRequirements(*renamed))
+
+    return _with_containers(pod, edit)
 
 
 def _without_ports(ports: set[tuple[int, str]], pod: Pod) -> Pod:

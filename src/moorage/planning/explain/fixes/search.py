@@ -42,7 +42,7 @@ REMEDIES: dict[str, Sequence[Remedy]] = {
     "CheckNodeCondition": [nodes.repair],
     "NodeAffinity": [selectors.node_selector, selectors.node_affinity],
     "NodePorts": [resources.host_ports],
-    "NodeResourcesFit": [resources.lower_request],
+    "NodeResourcesFit": [resources.lower_request, resources.unknown_resource],
     "VolumeRestrictions": [storage.claims, storage.release_claim],
     "VolumeBinding": [storage.claims, storage.local_volume, storage.reach_volume],
     "VolumeZone": [storage.claims, storage.reach_volume],
@@ -67,12 +67,12 @@ def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
     order = count()
     survey = Survey.of(model, pod)
     openings = (opening for source in OPENINGS for opening in source(survey))
-    queue = [(_cost(opening.steps), next(order), opening) for opening in openings]
+    queue = [(_cost(opening.steps) + opening.still, next(order), opening) for opening in openings]
     heapq.heapify(queue)
     proofs: list[_Proof] = []
     trials = MOST_TRIALS
     while queue and trials and len(proofs) < 2 * MOST_FIXES:
-        estimate, _, (node, steps) = heapq.heappop(queue)
+        estimate, _, (node, steps, _) = heapq.heappop(queue)
         if proofs and estimate > min(_cost(proof.steps) for proof in proofs) + _REACH:
             break
         if any(_includes(steps, proof.steps) for proof in proofs):
@@ -82,7 +82,7 @@ def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
             changed = _applied(model, pod.object, steps)
             proof = _proof(model, changed, steps) if changed and steps else None
             if changed and not proof and len(steps) < MOST_STEPS:
-                for step, others in _next_steps(model, changed, node):
+                for step, others in _next_steps(model, changed, node, None if steps else survey):
                     if all(step.text != taken.text for taken in steps):
                         longer = Opening(node, (*steps, step))
                         heapq.heappush(queue, (_cost(longer.steps) + MODERATE * others, next(order), longer))
@@ -124,16 +124,18 @@ def _proof(model: Model, pod: PodInfo, steps: tuple[Step, ...]) -> _Proof | None
     return _Proof(steps, fitting, node) if node else None
 
 
-def _next_steps(model: Model, pod: PodInfo, name: str) -> list[tuple[Step, int]]:
+def _next_steps(model: Model, pod: PodInfo, name: str, unchanged: Survey | None) -> list[tuple[Step, int]]:
     """The ways past the node's first obstacle, each with the number of other plugins that still object."""
     engine = model.engine
-    node = engine.cluster.nodes.get(name)
+    node, row = engine.cluster.nodes.get(name), engine.cluster.nodes.row_of[name]
     assert node is not None
     if held := barrier(engine, pod):
         found = [held]
+    elif unchanged:
+        found = [Barrier(plugin, r.reason) for plugin, r in unchanged.obstacles if r.nodes[row]]
     else:
-        row = np.array([engine.cluster.nodes.row_of[name]])
-        found = [Barrier(p, r.reason) for p, r in obstacles(engine.profiles[pod.spec.scheduler_name], pod, row)]
+        profile = engine.profiles[pod.spec.scheduler_name]
+        found = [Barrier(plugin, r.reason) for plugin, r in obstacles(profile, pod, np.array([row]))]
     if not found:
         return []
     stuck = Stuck(model, pod, node, found[0].reason)

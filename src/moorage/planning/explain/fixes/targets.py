@@ -11,13 +11,13 @@ from moorage.cluster.arrays import Floats, Ints, Mask
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.objects.meta import KubeObject
-from moorage.objects.node import HOSTNAME, ZONE, Node
+from moorage.objects.node import HOSTNAME, Node
 from moorage.objects.quantity import CPU, MEMORY
 from moorage.planning.controllers.daemon_set import target_node
 from moorage.planning.controllers.resource_claims import ResourceClaims
 from moorage.planning.controllers.volumes import Volumes
 from moorage.planning.explain.fixes.nodes import set_node
-from moorage.planning.explain.fixes.steps import LARGE, Step, in_cluster, is_daemon
+from moorage.planning.explain.fixes.steps import LARGE, SMALL, Step, in_cluster, is_daemon
 from moorage.planning.explain.grouping import shortfall
 from moorage.planning.explain.obstacles import Obstacle, obstacles
 from moorage.planning.model.model import Model
@@ -34,6 +34,8 @@ _LEFT_BEHIND = ("NodeUnschedulable", "CheckNodeCondition")
 class Opening(NamedTuple):
     node: str
     steps: tuple[Step, ...] = ()
+    still: float = 0
+    """A guess at what the steps to come will cost."""
 
 
 class Survey(NamedTuple):
@@ -70,15 +72,19 @@ def new_nodes(survey: Survey) -> Iterator[Opening]:
     lacking = np.zeros(len(nodes))
     for resource, amount in pod.requests.items():
         lacking += np.maximum(1 - nodes.allocatable(resource) / amount, 0)
-    rows = _one_of_each(nodes, pod, lasting, [*sizes, nodes.domain(ZONE)], lacking + nodes.unschedulable)
+    rows = _one_of_each(nodes, pod, lasting, sizes, lacking + nodes.unschedulable)
     # DaemonSet pods may fill a node that is only just large enough, so the largest is tried too.
-    fewest = [row for row in rows if sum(m[row] for m in lasting) == sum(m[rows[0]] for m in lasting)]
+    left = sum(lasting, np.zeros(len(nodes), np.int64))
+    fewest = [row for row in rows if left[row] == left[rows[0]]]
     largest = [max(fewest, key=size.__getitem__) for size in sizes if fewest]
-    for row in dict.fromkeys([*rows[:_MOST_NEW], *largest]):
+    runners_up = rows[len(fewest) : 2]
+    for row in dict.fromkeys([*fewest[:_MOST_NEW], *largest, *runners_up]):
         original = nodes.node(row)
         name = next(name for n in count(1) if (name := f"{original.name}-new{n}") not in nodes.cluster.nodes.row_of)
         add = in_cluster(partial(_add_copy, model, original, name))
-        yield Opening(name, (Step(f"add a node like {original.name}", "add a node", LARGE, add),))
+        yield Opening(
+            name, (Step(f"add a node like {original.name}", "add a node", LARGE, add),), SMALL * int(left[row])
+        )
 
 
 def _one_of_each(nodes: Nodes, pod: PodInfo, masks: list[Mask], more: list[Ints], distance: Floats) -> list[int]:
@@ -93,11 +99,11 @@ def _one_of_each(nodes: Nodes, pod: PodInfo, masks: list[Mask], more: list[Ints]
     columns = [*masks, *more, *map(nodes.domain, keys - {HOSTNAME}), *map(nodes.codes, table.taints.values())]
     rows = np.flatnonzero(nodes.exists)
     rows = rows[np.lexsort((distance[rows], sum(masks, np.zeros(len(nodes), np.int64))[rows]))]
-    sort = np.zeros(len(rows), np.int64)
-    for column in columns:
-        codes = np.unique(column[rows], return_inverse=True)[1]
-        sort = np.unique(sort * len(rows) + codes, return_inverse=True)[1]
-    chosen: list[int] = rows[np.sort(np.unique(sort, return_index=True)[1])].tolist()
+    traits = np.array([np.zeros(len(nodes), np.int64), *columns])[:, rows]
+    order = np.lexsort(traits)  # stable, so the best of each sort comes first
+    first = np.ones(len(rows), np.bool_)
+    first[1:] = np.diff(traits[:, order]).any(axis=0)
+    chosen: list[int] = rows[np.sort(order[first])].tolist()
     return chosen
 
 
