@@ -6,7 +6,7 @@ A gang is placed greedily, so whether it could start has one answer only while i
 from collections import Counter
 from random import Random
 
-from moorage.cluster.gangs import Gangs
+from moorage.cluster.gangs import COSCHEDULING, Gangs
 from moorage.engine.gang_placement import Member, arrange, too_few
 from moorage.framework.actions import BindPod, DeleteVictim
 from moorage.objects.node import ZONE
@@ -71,10 +71,13 @@ def judge_release(world, actions):
     """Told of each step's actions."""
     holders, waiting = _holders(world), world.engine.state.handle.waiting.values()
     holders.subtract(group_key(w.pod.object) for w in waiting if not w.settled)
+    # Members that joined a gang which had its minimum, and that only another plugin still holds back.
+    world.stragglers |= {w.pod.uid for w in waiting if not w.settled and COSCHEDULING not in w.pending}
     for action in actions:
         pod = getattr(action, "pod", None)
         group = pod and world.engine.cluster.get(PodGroup, group_key(pod))
-        if group and isinstance(action, BindPod) and holders[group.key] < group.minimum:
+        starting = group and isinstance(action, BindPod) and pod.metadata.uid not in world.stragglers
+        if starting and holders[group.key] < group.minimum:
             world.faults.append(f"{pod.key} is released with {holders[group.key]} of {group.minimum} members")
         if group and isinstance(action, DeleteVictim):
             left = (

@@ -56,7 +56,7 @@ class World(Observer):
         self.profile = self.engine.profiles["default-scheduler"]
         self.doorman = self.profile.plugins["Doorman"]
         self.doorman.world = self
-        self.writes, self.outcomes = [], []
+        self.writes, self.outcomes, self.stragglers = [], [], set()
         self._moves = [World._add_pod] * 3 + [World._add_or_delete_node, World._let_time_pass]
         self._moves += [partial(World._delete, kind="Pod")] * 2
         self._moves += [partial(World._change, kind="Pod", change=change) for change in self._all("pod")]

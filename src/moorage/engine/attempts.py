@@ -42,7 +42,7 @@ class Attempts:
         gang = entry.gang
         self._state.queue.remove(entry)
         if gang:
-            self.gangs.left(gang)
+            self.gangs.retry(gang)
 
     def confirm(self, binding: Binding) -> None:
         """The pod has been seen on its node."""

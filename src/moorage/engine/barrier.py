@@ -45,6 +45,7 @@ class Barrier:
             self._unready.add(binding)
 
     def _decide(self, cause: Binding | None) -> None:
+        self._group = self._gangs.cluster.get(PodGroup, self._group.key) or self._group
         lacking = self._gangs.shortfall(self._group) + len(self._failed)
         if lacking <= 0 < lacking + len(self._unready):
             return

@@ -38,11 +38,11 @@ class GangAttempts:
         group = self._state.cluster.get(PodGroup, entry.gang)
         return group if group and (entry.gang in self._busy or self._gangs.shortfall(group) > 0) else None
 
-    def left(self, key: str) -> None:
-        """A pending member is gone, so the rest may hold nominations in vain, or have a wrong message."""
+    def retry(self, key: str, event: str = "PodGroupMemberDelete") -> None:
+        """When a pending member is gone, for one, the rest may hold nominations in vain or have a wrong message."""
         entries = self._state.queue.gangs.get(key, ())
         if sibling := next((e for e in entries if e.state != "gated" and not e.pod.object.terminating), None):
-            self._state.queue.activate([sibling], "PodGroupMemberDelete")
+            self._state.queue.activate([sibling], event)
 
     def dropped(self, key: str) -> None:
         """A PodGroup is gone."""
@@ -189,9 +189,9 @@ class GangAttempts:
 
     def _lapse(self, key: str) -> None:
         self._gangs.promised.discard(key)
-        for other, entries in list(self._state.queue.gangs.items()):
+        for other in list(self._state.queue.gangs):
             if (group := self._state.cluster.get(PodGroup, other)) and group.spec.min_resources:
-                self._state.queue.activate([next(iter(entries))], "PodGroupPromiseLapsed")
+                self.retry(other, "PodGroupPromiseLapsed")
 
     def _end(self, key: str) -> None:
         queue = self._state.queue

@@ -42,7 +42,7 @@ class PodTracker:
             gang, was_terminating = entry.gang, entry.pod.object.terminating
             self._updated(entry, info)
             if gang and (gang != entry.gang or pod.terminating != was_terminating):
-                self._attempts.gangs.left(gang)
+                self._attempts.gangs.retry(gang)
         else:
             # Other schedulers' pods come no further than this: only their nominations concern us.
             self._state.nominate(info, "" if pod.terminating else pod.status.nominated_node_name)

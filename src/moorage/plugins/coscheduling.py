@@ -63,14 +63,15 @@ class Coscheduling(PreFilter, Filter, Permit):
 
     def hint(self, pod: PodInfo, event: ClusterEvent) -> bool:
         key, versions = group_key(pod.object), [version for version in (event.old, event.new) if version]
+        group = self.cluster.get(PodGroup, key)
+        rivals = self._gangs.promised if group and group.spec.min_resources else ()
         if PodGroup in event.changes:
-            return versions[0].key == key and _terms(event.old) != _terms(event.new)
+            return (versions[0].key == key or versions[0].key in rivals) and _terms(event.old) != _terms(event.new)
         if isinstance(versions[0], PodInfo) and any(group_key(version.object) == key for version in versions):
             return bool(versions[0].spec.node_name)  # else it is the gang's own attempt, being made or undone
-        group = self.cluster.get(PodGroup, key)
         if group is None:
             return False
-        if group.spec.min_resources and PodChange.ADDED not in event.changes:
+        if group.spec.min_resources and (rivals or PodChange.ADDED not in event.changes):
             return True
         moved = {NodeChange.ADDED, NodeChange.LABELS, NodeChange.REMOVED}
         return bool(group.topology_key) and not moved.isdisjoint(event.changes)
