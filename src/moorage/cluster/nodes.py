@@ -193,13 +193,14 @@ class Nodes:
             among = self._among(attribute, tuple(requirement.values))
             return among if requirement.operator == "In" else ~among
         if requirement.operator in ("Exists", "DoesNotExist"):
-            return (self.codes(attribute) > 0) == (requirement.operator == "Exists")
+            present = self.codes(attribute) > 0
+            return present if requirement.operator == "Exists" else ~present
         return np.array([requirement.accepts(value) for value in attribute.values], np.bool_)[self.codes(attribute)]
 
     def _among(self, attribute: Attribute, values: Sequence[str]) -> Mask:
         wanted = [attribute.code_of[value] for value in values if value in attribute.code_of]
         if len(wanted) == 1:
-            return np.equal(self.codes(attribute), wanted[0])  # type: ignore[no-any-return]
+            return np.equal(self.codes(attribute), wanted[0])
         by_code = np.zeros(len(attribute.values), np.bool_)
         by_code[wanted] = True
         return by_code[self.codes(attribute)]

@@ -56,8 +56,8 @@ def best_node(profile: Profile, pod: PodInfo, fits: Mask, random: Random, bonus:
     if bonus is not None:
         totals = totals + bonus[nodes.index]
     best = (totals == totals[totals.argmax()]).nonzero()[0]
-    position = best[int(random.random() * len(best))]
-    return cluster.nodes.names[position if rows is None else rows[position]]
+    position: int = best[int(random.random() * len(best))]
+    return cluster.nodes.names[position if rows is None else int(rows[position])]
 
 
 def post_filter(profile: Profile, pod: PodInfo, diagnosis: Diagnosis) -> Failure:

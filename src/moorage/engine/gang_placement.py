@@ -70,7 +70,7 @@ def _fill(group: PodGroup, left: list[Member], domain: Mask | None, random: Rand
     first, result = left[0], Arrangement()
     gangs = first.profile.cluster.listener(Gangs)
     while True:  # a member may fit only once another is placed, as by affinity to it
-        count, refused = len(left), set()
+        count, refused = len(left), set[object]()
         for member in left:
             if refused and member.likeness in refused:
                 continue
@@ -167,7 +167,7 @@ def _room(member: Member, preempt: bool) -> Floats:
     """By row, a number of such members that the node cannot exceed. It only spares hopeless trials."""
     profile, pod, _ = member
     nodes, fits = _reach(profile.cluster, pod, preempt), feasible(profile, pod)
-    room: Floats = (nodes.exists & screened(profile, pod, Nodes(profile.cluster))) * float(2**31)
+    room: Floats = np.where(nodes.exists & screened(profile, pod, Nodes(profile.cluster)), float(2**31), 0.0)
     for name, value in {PODS: 1, **pod.requests}.items():
         copies = np.maximum(nodes.free(name), 0) // value
         if copies[fits].all():  # else the profile ignores this resource

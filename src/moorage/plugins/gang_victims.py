@@ -28,14 +28,16 @@ class GangVictims:
     def takeable(self, slots: Ints) -> Ints:
         """Less the members whose loss would break a gang that the preemptor cannot take whole."""
         slots = slots[np.argsort(-self._priorities[slots], kind="stable")]
-        return slots[~(self.breaking(slots) & self._immune[self._gang[slots]])]
+        protected: Mask = self.breaking(slots) & self._immune[self._gang[slots]]
+        return slots[~protected]
 
     def breaking(self, slots: Ints) -> Mask:
         """The members beyond what their gang can spare, were each node's taken from the last to the first."""
         pairs = self._pairs(slots)[::-1]
         order, taken = np.argsort(pairs, kind="stable"), np.empty(len(slots), np.int64)
         taken[order] = rank_in_group(pairs[order])
-        return np.greater_equal(taken[::-1], self._spare[self._gang[slots]])
+        beyond: Mask = taken[::-1] >= self._spare[self._gang[slots]]
+        return beyond
 
     def toll(self, victims: Ints, weights: Ints, size: int) -> Floats:
         """By row, the sum of `weights` (by slot) over the further members that must go if its victims do."""

@@ -54,4 +54,5 @@ def _deviation(fractions: Floats, counted: Mask) -> Floats:
     general = np.sqrt((((fractions - fractions.sum(axis=0) / count) * counted) ** 2).sum(axis=0) / count)
     # For two, upstream takes half their difference, which rounds differently.
     pair = (fractions.max(axis=0) - np.where(counted, fractions, 1).min(axis=0)) * 0.5
-    return np.where(count == 2, pair, general)
+    deviation: Floats = np.where(count == 2, pair, general)
+    return deviation

@@ -56,7 +56,10 @@ class VolumeBinding(PreFilter, Filter, Score, Reserve, PreBind, PostBind):
         if not pod.spec.volumes or not (keys := claim_keys(pod)):
             return None
         unbound = [claim for claim in claims_of(self.cluster, pod) if not claim.bound]
-        for kind in (PersistentVolumeClaim, PersistentVolume, *([StorageClass] if unbound else ())):
+        kinds: list[type[KubeObject]] = [PersistentVolumeClaim, PersistentVolume]
+        if unbound:
+            kinds.append(StorageClass)
+        for kind in kinds:
             if problem := self.cluster.unavailable.get(kind):
                 return Unschedulable(f"{kind.api.plural} cannot be read: {problem}")
         named = claim_keys(pod, ephemeral=False)
