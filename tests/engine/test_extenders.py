@@ -5,6 +5,7 @@ import pytest
 from moorage import ActionError
 from moorage.framework.actions import CallExtender, DeleteVictim
 from moorage.framework.config import API_VERSION, KIND, parse_configuration
+from moorage.objects.podgroup import GROUP_LABEL
 from moorage.planning.assemble import build_engine
 from moorage.testing import node, pod
 from moorage.testing.driver import FaultyDriver
@@ -152,6 +153,38 @@ def test_it_trims_the_candidates_for_preemption(kept, victims):
     assert d.calls()[0][1]["NodeNameToMetaVictims"]["a"] == {"Pods": [{"UID": "uid-on-a"}], "NumPDBViolations": 0}
     assert d.victims() == victims
     assert kept or d.why_pending("default/p").endswith("preemption: no candidate node for preemption")
+
+
+def crowded_by_a_gang():
+    """The pod needs all of node a, which holds two of a gang's three members."""
+    member = {"cpu": "1", "labels": {GROUP_LABEL: "g"}}
+    return [
+        {"kind": "PodGroup", "metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": 3}},
+        *(node("a", cpu="3"), node("b", cpu="1"), pod("single", cpu="1", nodeName="a")),
+        *(pod(name, nodeName=name[2], **member) for name in ("g-a1", "g-a2", "g-b")),
+        pod("p", cpu="3", priority=10),
+    ]
+
+
+def naming(*names):
+    return lambda _: {"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": f"uid-{name}"} for name in names]}}}
+
+
+@pytest.mark.parametrize(
+    ("named", "victims"),
+    [
+        (["single", "g-a1", "g-a2"], {"single", "g-a1", "g-a2", "g-b"}),
+        (["single"], {"single"}),
+        (["single", "g-a1"], set()),
+    ],
+)
+def test_it_hears_of_a_nodes_own_victims_and_a_gang_still_goes_whole_or_not_at_all(named, victims):
+    d = Extended({"preemptVerb": "preempt"}, preempt=naming(*named))
+    d.holding.add("DeleteVictim")
+    d.add(*crowded_by_a_gang())
+    sent = d.calls()[0][1]["NodeNameToMetaVictims"]["a"]["Pods"]
+    assert {victim["UID"] for victim in sent} == {"uid-single", "uid-g-a1", "uid-g-a2"}
+    assert set(d.victims()) == victims
 
 
 def test_a_victim_that_left_during_the_call_costs_nobody_else_their_place():

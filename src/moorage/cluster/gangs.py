@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from moorage.cluster.arrays import Columns, Ints
@@ -63,6 +64,15 @@ class Gangs(Listener):
         """
         placed = len(self.members(group.key))
         return group.minimum - placed - (group.status.succeeded if placed else 0)
+
+    def stranded_by(self, leaving: Sequence[PodInfo]) -> set[str]:
+        """The members that would be left in gangs below their minimum, were these pods to go."""
+        keys, left = {pod.key for pod in leaving}, set[str]()
+        for group in {group.key: group for pod in leaving if (group := self.group(pod))}.values():
+            members = self.members(group.key).keys()
+            if len(members & keys) > max(-self.shortfall(group), 0):
+                left |= members - keys
+        return left
 
     def unmet(self, group: PodGroup) -> Amounts:
         """What minResources asks for beyond the placed members' requests."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from moorage.cluster.arrays import Ints
 from moorage.cluster.cluster import Cluster
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.engine.tasks import Work
 from moorage.framework.actions import ActionError, CallExtender
@@ -124,14 +125,17 @@ class Extenders:
         return bonus
 
     def preempt(self, pod: PodInfo, candidates: list[Candidate]) -> Work[list[Candidate]]:
-        """The candidates that every extender keeps, still in their order, with the victims that it names."""
+        """The candidates that every extender keeps, still in their order, with the victims that it names.
+
+        An extender hears only of a node's own victims, not of the members elsewhere that would go with their gang.
+        """
         for index, extender in self.interested(pod):
             if not candidates or not extender.preempt_verb:
                 continue
             brief = extender.node_cache_capable
             victims = {
                 c.node: {
-                    "Pods": [{"UID": v.uid} if brief else v.object for v in c.victims],
+                    "Pods": [{"UID": v.uid} if brief else v.object for v in c.victims if self._node_of(v) == c.node],
                     "NumPDBViolations": c.budget_violations,
                 }
                 for c in candidates
@@ -147,8 +151,8 @@ class Extenders:
                 if extender.ignorable:
                     continue
                 raise
-            trimmed = (self._candidate(c.node, kept[c.node]) for c in candidates if c.node in kept)
-            candidates = [candidate for candidate in trimmed if candidate.victims]
+            trimmed = (self._trimmed(c, kept[c.node]) for c in candidates if c.node in kept)
+            candidates = [candidate for candidate in trimmed if candidate and candidate.victims]
         return candidates
 
     def bind(self, pod: PodInfo, node: str) -> Work[bool]:
@@ -167,11 +171,19 @@ class Extenders:
         nodes = [node for node in map(self._cluster.nodes.get, names) if node]
         return {"Pod": pod.object, "Nodes": {"metadata": {}, "items": nodes}, "NodeNames": None}
 
-    def _candidate(self, node: str, victims: _MetaVictims) -> Candidate:
-        uids = {victim.uid for victim in victims.pods}
-        return Candidate(
-            node, [pod for pod in self._cluster.pods_on(node) if pod.uid in uids], victims.num_pdb_violations
-        )
+    def _node_of(self, pod: PodInfo) -> str:
+        placement = self._cluster.pods.placed.get(pod.key)
+        return placement.node if placement else ""
+
+    def _trimmed(self, candidate: Candidate, answer: _MetaVictims) -> Candidate | None:
+        """None if the victims named would break a gang, and the rest of it is not there for the taking."""
+        uids = {victim.uid for victim in answer.pods}
+        victims = [pod for pod in self._cluster.pods_on(candidate.node) if pod.uid in uids]
+        elsewhere = {v.key: v for v in candidate.victims if self._node_of(v) != candidate.node}
+        rest = self._cluster.listener(Gangs).stranded_by(victims)
+        if not rest <= elsewhere.keys():
+            return None
+        return Candidate(candidate.node, victims + [elsewhere[key] for key in sorted(rest)], answer.num_pdb_violations)
 
 
 def manages(extender: Extender, pod: PodInfo) -> bool:
