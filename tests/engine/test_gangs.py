@@ -215,6 +215,20 @@ def test_the_gang_waits_at_permit_for_its_slowest_member(answer, bound):
     assert (len(nodes_of(s, "a")), held(s)) == (bound, [])
 
 
+@pytest.mark.parametrize("extras", [1, 2])
+@pytest.mark.parametrize(("answer", "starts"), [("yes", True), ("no", False)])
+def test_members_that_joined_singly_count_only_once_they_are_permitted(extras, answer, starts):
+    s = cluster(4, plugins=[Approval])
+    s.apply(group("a", 2), *members("a", 2))
+    s.apply(*(member("a", f"extra-{i}", annotations={"approval": "wait"}) for i in range(extras)))
+    s.delete("Pod", "a-0", "a-1")
+    s.apply(member("a", 2))
+    assert nodes_of(s, "a") == []
+    for i in range(extras):
+        s.patch("Pod", f"a-extra-{i}", {"metadata": {"annotations": {"approval": answer}}})
+    assert (len(nodes_of(s, "a")), held(s)) == (extras + 1 if starts else 0, [])
+
+
 def test_schedule_timeout_ends_the_wait_at_permit_and_frees_the_room():
     s = cluster(2, plugins=[Approval])
     s.apply(group("a", 2, scheduleTimeoutSeconds=10), member("a", 0), member("a", 1, annotations={"approval": "wait"}))

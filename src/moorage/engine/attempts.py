@@ -25,7 +25,7 @@ class Attempts:
         """Assumed pods, until they are released, or both bound and seen to be."""
         self.consulting: Entry | None = None
         """The pod whose extenders are being asked. Others wait, so that decisions keep the queue's order."""
-        self.gangs = GangAttempts(state, self._bind_member)
+        self.gangs = GangAttempts(state, self.bindings, self._bind_member)
 
     def start(self, entry: Entry) -> None:
         self._launch(entry, self._attempt(entry))

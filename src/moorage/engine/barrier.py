@@ -18,13 +18,16 @@ class Barrier:
         """Members that were refused, and have yet to give their node back."""
         self._ended = False
 
-    def hold(self, bindings: list[Binding]) -> None:
-        """Every member meets Permit before any is announced, so that a gang that is refused at once wakes nobody."""
+    def hold(self, bindings: list[Binding], earlier: list[Binding]) -> None:
+        """Every member meets Permit before any is announced, so that a gang that is refused at once wakes nobody.
+
+        The `earlier` members are already waiting there, and count only once they are allowed.
+        """
         self._gangs.starting.add(self._group.key)
-        self._members = dict.fromkeys(bindings)
+        self._members = dict.fromkeys(earlier + bindings)
         for binding in bindings:
             binding.prepare()
-        for binding in bindings:
+        for binding in earlier + bindings:
             binding.on_change = self._changed
             self._classify(binding)
         self._decide(next((binding for binding in bindings if binding.refused), None))

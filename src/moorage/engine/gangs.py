@@ -1,6 +1,6 @@
 """One attempt to start a gang, made by whichever member the queue gives a turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -25,9 +25,9 @@ PROMISE_SECONDS = 60
 
 
 class GangAttempts:
-    def __init__(self, state: EngineState, bind: Callable[[Binding], None]) -> None:
-        """`bind` runs a member's binding as a task of its own."""
-        self._state, self._bind = state, bind
+    def __init__(self, state: EngineState, bindings: Mapping[str, Binding], bind: Callable[[Binding], None]) -> None:
+        """`bind` runs a member's binding as a task of its own, and enters it in `bindings`."""
+        self._state, self._bindings, self._bind = state, bindings, bind
         self._gangs = state.cluster.listener(Gangs)
         self._busy: dict[str, list[Entry]] = {}
         """For each gang that is preempting or waiting at Permit, the members whose turn came meanwhile."""
@@ -36,7 +36,9 @@ class GangAttempts:
     def concern(self, entry: Entry) -> PodGroup | None:
         """The pod's group, unless the gang already has its minimum: then members are scheduled one by one."""
         group = self._state.cluster.get(PodGroup, entry.gang)
-        return group if group and (entry.gang in self._busy or self._gangs.shortfall(group) > 0) else None
+        if group is None or group.key in self._busy:
+            return group
+        return group if self._gangs.shortfall(group) + len(self._unconfirmed(group.key)) > 0 else None
 
     def retry(self, key: str, event: str = "PodGroupMemberDelete") -> None:
         """When a pending member is gone, for one, the rest may hold nominations in vain or have a wrong message."""
@@ -89,7 +91,8 @@ class GangAttempts:
         placed = self._take(entry, [e for e in entries if e.pod.key in nodes])
         bindings = {e: Binding(state, e, nodes[e.pod.key], reserved=True, nomination=held[e]) for e in placed}
         self._busy[group.key], surplus = [], [e for e in entries if e not in bindings]
-        Barrier(self._gangs, group, partial(self._started, group, surplus)).hold(list(bindings.values()))
+        earlier = self._unconfirmed(group.key)
+        Barrier(self._gangs, group, partial(self._started, group, surplus)).hold(list(bindings.values()), earlier)
         own = bindings.pop(entry, None)
         for binding in bindings.values():
             self._bind(binding)
@@ -214,6 +217,12 @@ class GangAttempts:
             rows = np.flatnonzero(nodes.exists & screened(member.profile, member.pod, nodes))
             names = [cluster.nodes.names[row] for row in rows]
             accepted[member] = yield from self._state.extenders.filter(member.pod, names, {})
+
+    def _unconfirmed(self, key: str) -> list[Binding]:
+        """Members that joined singly while the gang had its minimum, and that a Permit plugin may yet turn away."""
+        waiting = self._state.handle.waiting
+        members = sorted(waiting.keys() & self._gangs.members(key).keys())
+        return [self._bindings[member] for member in members if not waiting[member].settled]
 
     def _extended(self, entry: Entry) -> bool:
         return bool(self._state.extenders.interested(entry.pod))
