@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench constraints
 
 demo: $(VENV)/installed
-	$(BIN)/moorage simulate -f examples/cluster.yaml
+	$(BIN)/moorage simulate -f examples/cluster.yaml -f examples/web-v2.yaml
 	$(BIN)/moorage explain -f examples/cluster.yaml
 
 test: $(VENV)/installed
