@@ -35,6 +35,22 @@ def until(probe: Callable[[], T], what: str = "the condition", seconds: float = 
     raise AssertionError(f"waited {seconds} s for {what}{last}")
 
 
+def fetch(port: int, path: str, token: str | None = None, authority: str | None = None) -> tuple[int, str]:
+    """GET from a scheduler's secure port. The status is 0 while it is not listening."""
+    context = ssl.create_default_context(cadata=authority)
+    if not authority:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
+    try:
+        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        reply = connection.getresponse()
+        return reply.status, reply.read().decode()
+    except ConnectionRefusedError:
+        return 0, ""
+    finally:
+        connection.close()
+
+
 class Client:
     def __init__(self, port: int, authority: Path, token: str) -> None:
         self._port, self._authority, self._token = port, authority, token
@@ -103,6 +119,10 @@ class Client:
         stored = self.call("POST", collection, obj)
         address = f"{collection}/{stored['metadata']['name']}"
         self.created.append(address)
+        if obj["kind"] == "PriorityClass":  # admission hears of it by a watch, and until then refuses its pods
+            spec = {"priorityClassName": stored["metadata"]["name"], "containers": [{"name": "c", "image": "pause"}]}
+            probe = {"metadata": {"generateName": "probe-"}, "spec": spec}
+            until(lambda: self.call("POST", f"{self.path('Pod')}?dryRun=All", probe), "the priority class")
         if obj.get("status") and obj["kind"] != "Node":  # a node's status is kept on creation
             return self.call("PATCH", f"{address}/status", {"status": obj["status"]})
         return stored

@@ -38,5 +38,14 @@ def pod(
     }
 
 
+def role(name: str, user: str, rules: list[Json]) -> list[Json]:
+    """A ClusterRole and its binding to that user."""
+    binding = {"subjects": [{"kind": "User", "name": user}], "roleRef": {"kind": "ClusterRole", "name": name}}
+    return [
+        {"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules},
+        {"kind": "ClusterRoleBinding", "metadata": {"name": name}, **binding},
+    ]
+
+
 def priority_class(name: str, value: int) -> Json:
     return {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}

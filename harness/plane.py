@@ -1,5 +1,6 @@
 """etcd, kube-apiserver and whatever a test starts beside them."""
 
+import base64
 import contextlib
 import itertools
 import json
@@ -20,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from harness.binaries import binary
 from harness.client import ApiError, Client, Json, until
 from harness.kubelet import Kubelets
+from moorage.live.tls import self_signed
 
 MOORAGE = (sys.executable, "-m", "moorage")
 USERS = {"admin": "system:masters", "system:kube-scheduler": "schedulers", "nobody": "nobody"}
@@ -84,6 +86,11 @@ class ControlPlane:
         )
         (folder / "accounts.key").write_bytes(key)
         (folder / "tokens.csv").write_text("".join(f"{self.tokens[u]},{u},{u},{g}\n" for u, g in USERS.items()))
+        certificate, private = self_signed(["system:kube-scheduler"])
+        (folder / "clients.crt").write_bytes(certificate)
+        pair = {"client-certificate-data": certificate, "client-key-data": private}
+        self.scheduler_certificate = {field: base64.b64encode(pem).decode() for field, pem in pair.items()}
+        """A kubeconfig's `user`, as kubeadm writes it for kube-scheduler."""
 
         clients, peers = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         etcd = [
@@ -106,6 +113,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             f"--cert-dir={folder}/certs",
             f"--token-auth-file={folder}/tokens.csv",
+            f"--client-ca-file={folder}/clients.crt",
             "--authorization-mode=RBAC",
             f"--service-account-key-file={folder}/accounts.key",
             f"--service-account-signing-key-file={folder}/accounts.key",

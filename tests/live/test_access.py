@@ -1,9 +1,8 @@
 """Credentials, roles, and the secure port."""
 
-import http.client
+import asyncio
 import json
 import shutil
-import ssl
 from pathlib import Path
 
 import pytest
@@ -11,37 +10,24 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import claims, until
-from harness.manifests import node, pod, priority_class
+from harness.client import fetch
+from harness.manifests import node, pod, priority_class, role
 from harness.plane import MOORAGE, free_port
 from moorage.errors import ClusterUnreachableError
+from moorage.live.client import ApiClient, Login
+from moorage.live.credentials import CredentialSource
 from moorage.live.reader import read_cluster
 from moorage.live.tls import self_signed
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
+from moorage.objects.podgroup import PodGroup
 from moorage.objects.workloads import Deployment
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
-def fetch(port, path, token=None, authority=None):
-    context = ssl.create_default_context(cadata=authority)
-    if not authority:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=30)
-    try:
-        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
-        reply = connection.getresponse()
-        return reply.status, reply.read().decode()
-    except ConnectionRefusedError:
-        return 0, ""
-    finally:
-        connection.close()
-
-
 def grant(api, name, user, rules):
-    api.create({"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
-    subjects, role = [{"kind": "User", "name": user}], {"kind": "ClusterRole", "name": name}
-    api.create({"kind": "ClusterRoleBinding", "metadata": {"name": name}, "subjects": subjects, "roleRef": role})
+    api.create_all(role(name, user, rules))
 
 
 def use_every_permission(plane, scheduler, port, name):
@@ -82,7 +68,7 @@ def test_the_manifests_apply_and_their_service_account_suffices(fresh_plane):
 
 
 def test_kubeadms_arguments_and_the_stock_role_suffice(plane):
-    port, kubeconfig = free_port(), plane.write_kubeconfig({"token": plane.tokens["system:kube-scheduler"]})
+    port, kubeconfig = free_port(), plane.write_kubeconfig(plane.scheduler_certificate)
     flags = [
         f"--authentication-kubeconfig={kubeconfig}",
         f"--authorization-kubeconfig={kubeconfig}",
@@ -91,8 +77,22 @@ def test_kubeadms_arguments_and_the_stock_role_suffice(plane):
         "--leader-elect=true",
     ]
     scheduler = plane.start("moorage", [*MOORAGE, "run", *flags, f"--secure-port={port}"])
-    forbidden = use_every_permission(plane, scheduler, port, "default-scheduler")
-    assert [line for line in forbidden if "podgroups" not in line] == []  # upstream has no gangs
+    assert use_every_permission(plane, scheduler, port, "default-scheduler") == []
+
+
+def test_a_pods_service_account_is_enough_to_connect(plane, api, tmp_path, monkeypatch):
+    async def whoami():
+        async with ApiClient(await Login.open(CredentialSource(service_account=tmp_path))) as client:
+            return json.loads(await client.request("POST", api.path("SelfSubjectReview"), {}))
+
+    api.create({"kind": "ServiceAccount", "metadata": {"name": "inside"}})
+    (tmp_path / "token").write_text(plane.service_account_token("inside", "default"))
+    (tmp_path / "namespace").write_text("default")
+    shutil.copy(plane.authority, tmp_path / "ca.crt")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    assert asyncio.run(whoami())["status"]["userInfo"]["username"] == "system:serviceaccount:default:inside"
 
 
 def test_a_forbidden_kind_warns_once_and_is_picked_up_when_allowed(plane, api):
@@ -184,8 +184,9 @@ def test_health_is_open_and_metrics_are_guarded(plane, api, tmp_path):
 def test_reading_a_cluster_says_what_was_refused(plane, api):
     api.create_all([node("a"), pod("p")])
     kubeconfig = plane.write_kubeconfig({"token": plane.tokens["system:kube-scheduler"]})
-    contents = read_cluster(str(kubeconfig), None, [Pod, Node, Deployment])
+    contents = read_cluster(str(kubeconfig), None, [Pod, Node, Deployment, PodGroup])
     assert [json.loads(item)["metadata"]["name"] for item in contents.items[Pod]] == ["p"]
     assert list(contents.forbidden) == [Deployment]
+    assert contents.absent == [PodGroup]  # although that list, too, is answered with a 403
     with pytest.raises(ClusterUnreachableError, match=r"cannot list pods: .*forbidden"):
         read_cluster(str(plane.write_kubeconfig({"token": plane.tokens["nobody"]})), None, [Pod])

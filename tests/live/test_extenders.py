@@ -109,7 +109,7 @@ def test_an_extender_chooses_among_the_victims_of_preemption(plane, api):
     url = plane.extras.enter_context(extender({"preempt": preempt}))
     api.create_all([node("a", cpu="2"), node("b", cpu="2"), priority_class("high", 10)])
     api.create_all([pod("lone", cpu="2", nodeName="a"), *(pod(f"pair-{i}", cpu="1", nodeName="b") for i in range(2))])
-    until(lambda: api.create(pod("urgent", cpu="2", priorityClassName="high")))
+    api.create(pod("urgent", cpu="2", priorityClassName="high"))
     plane.moorage(config={"extenders": [{"urlPrefix": url, "preemptVerb": "preempt"}]})
     assert until(lambda: api.node_of("urgent")) == "b"
     assert {p["metadata"]["name"] for p in api.items("Pod")} == {"lone", "urgent"}

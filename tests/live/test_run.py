@@ -52,7 +52,7 @@ def test_decides_only_after_the_last_page_of_every_list(plane, api):
 def test_preempts(plane, api):
     api.create_all([node("a", cpu="1"), priority_class("high", 10)])
     api.create(pod("victim", cpu="1", nodeName="a", terminationGracePeriodSeconds=30))
-    until(lambda: api.create(pod("urgent", cpu="1", priorityClassName="high")))
+    api.create(pod("urgent", cpu="1", priorityClassName="high"))
     plane.moorage()
     until(lambda: api.get("Pod", "victim")["metadata"].get("deletionTimestamp"), "the deletion")
     (condition,) = api.get("Pod", "victim")["status"]["conditions"]

@@ -116,11 +116,11 @@ def test_a_nomination_holds_room_until_it_goes_stale(plane, api):
 def test_preemption_spares_a_budget_unless_a_daemon_pod_needs_that_node(plane, api):
     api.create_all([node("a", cpu="1"), node("b", cpu="1"), priority_class("low", 1), priority_class("high", 10)])
     api.create(pod("guarded", cpu="1", labels={"app": "db"}, nodeName="a"))
-    until(lambda: api.create(pod("dearer", cpu="1", nodeName="b", priorityClassName="low")))
+    api.create(pod("dearer", cpu="1", nodeName="b", priorityClassName="low"))
     budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
     api.create({"kind": "PodDisruptionBudget", "metadata": {"name": "db"}, "spec": budget})
     plane.moorage()
-    until(lambda: api.create(pod("urgent", cpu="1", priorityClassName="high")))
+    api.create(pod("urgent", cpu="1", priorityClassName="high"))
     assert until(lambda: api.node_of("urgent")) == "b"
 
     api.create_all([node("c", cpu="1"), pod("cheap", cpu="1", nodeName="c")])

@@ -14,6 +14,8 @@ from moorage.live.credentials import CredentialSource
 from moorage.live.driver import Driver
 from moorage.live.informer import Informer
 from moorage.objects.node import Node
+from moorage.objects.podgroup import PodGroup
+from moorage.objects.policy import PodDisruptionBudget
 from moorage.planning.assemble import build_engine
 
 
@@ -140,3 +142,25 @@ def test_bookmarks_move_the_watch_on_and_lost_history_is_listed_again(play):
     play(handler, story)
     assert asked[: len(script)] == [position for position, _ in script]
     assert {name: n.metadata.resource_version for name, n in engine.known(Node).items()} == {"kept": "35", "new": "25"}
+
+
+def test_a_broken_custom_resource_does_not_hold_up_the_start_as_a_built_in_kind_does(play):
+    engine, asked = build_engine(default_configuration("default-scheduler")), []
+
+    async def handler(request):
+        asked.append(request.path.rpartition("/")[2])
+        return web.json_response({"message": "conversion webhook failed"}, status=500)
+
+    async def story(client):
+        groups, budgets = (Informer(kind, client, Driver(engine)) for kind in (PodGroup, PodDisruptionBudget))
+        tasks = [asyncio.create_task(informer.run()) for informer in (groups, budgets)]
+        await groups.synced.wait()
+        while asked.count("poddisruptionbudgets") <= asked.count("podgroups"):
+            await asyncio.sleep(0.01)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        return budgets.synced.is_set()
+
+    assert not play(handler, story)
+    assert (engine.cluster.unavailable, engine.cluster.absent) == ({PodGroup: "conversion webhook failed"}, set())

@@ -52,11 +52,22 @@ class Status(msgspec.Struct):
     message: str = ""
 
 
+class Resource(msgspec.Struct):
+    name: str
+
+
+class Discovery(msgspec.Struct):
+    resources: list[Resource] = []
+
+
+def root_of(api: Api) -> str:
+    return f"/apis/{api.version}" if "/" in api.version else f"/api/{api.version}"
+
+
 def path_of(api: Api, namespace: str = "", name: str = "") -> str:
     """The address of an object or, without a name, of a collection."""
-    root = "/apis" if "/" in api.version else "/api"
     scope = f"/namespaces/{quote(namespace, safe='')}" if api.namespaced and namespace else ""
-    return f"{root}/{api.version}{scope}/{api.plural}" + (f"/{quote(name, safe='')}" if name else "")
+    return f"{root_of(api)}{scope}/{api.plural}" + (f"/{quote(name, safe='')}" if name else "")
 
 
 def address(obj: KubeObject) -> str:
@@ -224,6 +235,16 @@ class ApiClient:
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
+
+    async def lacks(self, api: Api, refusal: ApiError) -> bool:
+        """Whether a list failed because there is no such resource. A role that omits it gets a 403 either way."""
+        if refusal.code != 403:
+            return refusal.code == 404
+        try:
+            served = msgspec.json.decode(await self.request("GET", root_of(api)), type=Discovery)
+        except (ApiError, msgspec.DecodeError) as error:
+            return isinstance(error, ApiError) and error.code == 404
+        return Resource(api.plural) not in served.resources
 
     async def watch(self, path: str, **query: str) -> AsyncGenerator[list[bytes]]:
         """Lines of a watch, as many at a time as have arrived. The server ends it, so that silence is a fault."""

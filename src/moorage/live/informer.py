@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from typing import Literal
 
 import msgspec
 
@@ -52,7 +53,7 @@ class Informer:
         self._query = UNFINISHED if kind is Pod else {}
         self._decoder = msgspec.json.Decoder(kind)
         self._version = ""
-        self._unavailable = 0
+        self._unavailable: Literal["", "absent", "unreadable"] = ""
         self._undecodable: set[str] = set()
 
     async def run(self) -> None:
@@ -75,9 +76,9 @@ class Informer:
                     backoff = Backoff()
 
     async def _recover(self, error: ApiError, backoff: Backoff) -> None:
-        if error.code in (403, 404) and self.kind not in ESSENTIAL:
+        if self.kind not in ESSENTIAL and (error.code in (403, 404) or self._holds_up_the_start(error, backoff)):
             self._version = ""
-            self._give_up(error)
+            self._give_up(error, absent=await self._client.lacks(self.kind.api, error))
             await asyncio.sleep(self._client.timeout)
             return
         # A version that is too new comes back as a 504: etcd was restored, or this server is far behind its peers.
@@ -90,9 +91,15 @@ class Informer:
             log.log(level, "Cannot read %s, retrying: %s", self.kind.api.plural, error)
         await backoff.wait()
 
-    def _give_up(self, error: ApiError) -> None:
-        if self._unavailable != error.code:
-            self._unavailable, absent, api = error.code, error.code == 404, self.kind.api
+    def _holds_up_the_start(self, error: ApiError, backoff: Backoff) -> bool:
+        """A custom resource can stay broken on a healthy server, as when its conversion webhook is a pending pod."""
+        group = self.kind.api.version.rpartition("/")[0]
+        custom = "." in group and not group.endswith(".k8s.io")
+        return custom and not self.synced.is_set() and error.code >= 500 and (backoff.failures > 2 or error.code == 504)
+
+    def _give_up(self, error: ApiError, *, absent: bool) -> None:
+        if self._unavailable != ("absent" if absent else "unreadable"):
+            self._unavailable, api = "absent" if absent else "unreadable", self.kind.api
             problem = f"the API server has no {api.plural} in {api.version}" if absent else str(error)
             log.warning("Scheduling without %s objects until they can be read: %s", self.kind.__name__, problem)
             if absent:
@@ -118,7 +125,7 @@ class Informer:
         if self._unavailable:
             # A role may allow list and not watch; the feature would then flap on and off.
             await self._probe_watch()
-            self._unavailable = 0
+            self._unavailable = ""
             log.info("%s objects can be read again", self.kind.__name__)
             self._driver.feed(Availability(self.kind, None))
         self.synced.set()

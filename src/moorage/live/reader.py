@@ -51,16 +51,16 @@ async def _read(source: CredentialSource, kinds: list[type[KubeObject]], timeout
     contents = ClusterContents(login.credentials.server, login.credentials.namespace)
     async with ApiClient(login, timeout=timeout) as client:
         results = await asyncio.gather(*(_list(client, kind) for kind in kinds))
-    for kind, result in zip(kinds, results, strict=True):
-        if not isinstance(result, ApiError):
-            contents.items[kind] = result
-        elif kind in ESSENTIAL or result.code not in (403, 404):
-            where = f"{contents.server}: " if result.code else ""
-            raise ClusterUnreachableError(f"cannot list {kind.api.plural}: {where}{result}")
-        elif result.code == 404:
-            contents.absent.append(kind)
-        else:
-            contents.forbidden[kind] = str(result)
+        for kind, result in zip(kinds, results, strict=True):
+            if not isinstance(result, ApiError):
+                contents.items[kind] = result
+            elif kind in ESSENTIAL or result.code not in (403, 404):
+                where = f"{contents.server}: " if result.code else ""
+                raise ClusterUnreachableError(f"cannot list {kind.api.plural}: {where}{result}")
+            elif await client.lacks(kind.api, result):
+                contents.absent.append(kind)
+            else:
+                contents.forbidden[kind] = str(result)
     return contents
 
 
