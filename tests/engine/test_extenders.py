@@ -134,6 +134,21 @@ def test_a_pod_deleted_during_the_call_does_not_hold_up_the_queue():
     assert d.node_of("second") == "n"
 
 
+def group(minimum):
+    return {"kind": "PodGroup", "metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": minimum}}
+
+
+def test_a_member_whose_gang_lost_its_minimum_during_the_call_does_not_start_alone():
+    d = Extended({"filterVerb": "filter"}, filter=accept_all)
+    d.holding.add("CallExtender")
+    running = [pod(name, labels={GROUP_LABEL: "g"}, nodeName="n") for name in "ab"]
+    d.add(node("n"), group(2), *running, pod("extra", labels={GROUP_LABEL: "g"}))
+    for name in "ab":
+        d.delete(d.engine.pods.known[f"default/{name}"])
+    d.answer()
+    assert d.why_pending("default/extra") == "pod group default/g has 1 of its minimum of 2 members"
+
+
 def crowded():
     return [
         *(node(name, cpu="1") for name in "ab"),
@@ -159,7 +174,7 @@ def crowded_by_a_gang():
     """The pod needs all of node a, which holds two of a gang's three members."""
     member = {"cpu": "1", "labels": {GROUP_LABEL: "g"}}
     return [
-        {"kind": "PodGroup", "metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": 3}},
+        group(3),
         *(node("a", cpu="3"), node("b", cpu="1"), pod("single", cpu="1", nodeName="a")),
         *(pod(name, nodeName=name[2], **member) for name in ("g-a1", "g-a2", "g-b")),
         pod("p", cpu="3", priority=10),

@@ -247,6 +247,22 @@ def test_a_member_deleted_at_permit_sends_the_rest_back():
     assert s.why_pending("a-0") == "pod group default/a has 1 of its minimum of 2 members"
 
 
+@pytest.mark.parametrize("change", [{"deletionTimestamp": "2000-01-01T00:00:00Z"}, {"labels": {GROUP_LABEL: None}}])
+def test_a_member_that_stops_counting_at_permit_sends_the_rest_back(change):
+    s = cluster(2, plugins=[Approval])
+    s.apply(group("a", 2), member("a", 0), member("a", 1, annotations={"approval": "wait"}))
+    s.patch("Pod", "a-0", {"metadata": change})
+    assert (nodes_of(s, "a"), held(s)) == ([], [])
+
+
+def test_a_group_deleted_at_permit_is_promised_nothing():
+    s = cluster(4, plugins=[Approval])
+    s.apply(group("a", 1, minResources={GPU: "4"}), member("a", 0, annotations={"approval": "wait"}))
+    s.delete("PodGroup", "a")
+    s.patch("Pod", "a-0", {"metadata": {"annotations": {"approval": "yes"}}})
+    assert (s.node_of("a-0"), s.engine.next_deadline) == ("n0", None)
+
+
 def test_a_member_whose_bind_fails_keeps_its_room_and_retries():
     s = cluster(2)
     s.hold("BindPod")

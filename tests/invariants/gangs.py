@@ -70,7 +70,7 @@ def _holders(world):
 def judge_release(world, actions):
     """Told of each step's actions."""
     holders, waiting = _holders(world), world.engine.state.handle.waiting.values()
-    holders.subtract(group_key(w.pod.object) for w in waiting if not w.settled)
+    holders.subtract(group_key(w.pod.object) for w in waiting if not w.settled and not w.pod.object.terminating)
     # Members that joined a gang which had its minimum, and that only another plugin still holds back.
     world.stragglers |= {w.pod.uid for w in waiting if not w.settled and COSCHEDULING not in w.pending}
     for action in actions:

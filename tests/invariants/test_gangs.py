@@ -34,6 +34,11 @@ def test_a_gang_starts_whole_or_holds_nothing(kind, features, seed):
     checks.nothing_is_left(play(features | {kind}, seeds(seed), *CHECKS))
 
 
+def test_no_decision_sees_a_member_that_permit_turns_away_at_once():
+    features = {"gangs", "cordons", "extender", "failing writes", "gates", "permit"}
+    play(features, seeds(1463), *CHECKS)
+
+
 def search(*features):
     for seed in range(300):
         play(set(features), seeds(seed), *CHECKS)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from moorage.cluster.gangs import COSCHEDULING
 from moorage.cluster.nodes import Nodes
 from moorage.engine import cycle, preempting, verdicts
 from moorage.engine.binding import Binding
@@ -89,7 +90,14 @@ class Attempts:
             outcome = yield from self.gangs.attempt(entry, group)
             return (yield from self._bind(outcome)) if isinstance(outcome, Binding) else outcome
         try:
-            decision = (yield from self._consult(entry)) if state.extenders.interested(pod) else self._decide(entry)
+            if not state.extenders.interested(pod):
+                decision = self._decide(entry)
+            else:
+                decision = yield from self._consult(entry)
+                if entry.gang and self.gangs.concern(entry):  # the gang lost its minimum during the calls
+                    entry.touched = True
+                    verdicts.requeue(state, entry, {COSCHEDULING})
+                    return "unschedulable"
         except (PluginError, SchedulingError) as error:
             verdicts.fail(state, entry, error)
             return "error"

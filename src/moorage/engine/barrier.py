@@ -11,7 +11,7 @@ class Barrier:
     def __init__(self, gangs: Gangs, group: PodGroup, on_end: Callable[[bool], None]) -> None:
         """`on_end` is told whether the gang was released."""
         self._gangs, self._group, self._on_end = gangs, group, on_end
-        self._members: dict[Binding, None] = {}
+        self._members: list[Binding] = []
         self._unready: set[Binding] = set()
         """Members that another Permit plugin has yet to allow."""
         self._failed: set[Binding] = set()
@@ -24,10 +24,10 @@ class Barrier:
         The `earlier` members are already waiting there, and count only once they are allowed.
         """
         self._gangs.starting.add(self._group.key)
-        self._members = dict.fromkeys(earlier + bindings)
+        self._members = earlier + bindings
         for binding in bindings:
             binding.prepare()
-        for binding in earlier + bindings:
+        for binding in self._members:
             binding.on_change = self._changed
             self._classify(binding)
         self._decide(next((binding for binding in bindings if binding.refused), None))
@@ -40,12 +40,16 @@ class Barrier:
     def _classify(self, binding: Binding) -> None:
         self._unready.discard(binding)
         self._failed.discard(binding)
-        if binding.entry.pod.key not in self._gangs.members(self._group.key):
-            self._members.pop(binding, None)
-        elif binding.refused:
+        if not self._counts(binding):
+            return
+        if binding.refused:
             self._failed.add(binding)
         elif binding.awaited - {COSCHEDULING}:
             self._unready.add(binding)
+
+    def _counts(self, binding: Binding) -> bool:
+        """Not once the pod has given its node back, is being deleted or has left the group."""
+        return not binding.released and binding.entry.pod.key in self._gangs.members(self._group.key)
 
     def _decide(self, cause: Binding | None) -> None:
         self._group = self._gangs.cluster.get(PodGroup, self._group.key) or self._group
@@ -56,7 +60,9 @@ class Barrier:
         self._gangs.starting.discard(self._group.key)
         who = f"its member {cause.entry.pod.key}" if cause else "a member"
         for binding in self._members:
-            if lacking <= 0:
+            if not self._counts(binding):
+                binding.reject(COSCHEDULING, f"pod is no longer a member of pod group {self._group.key}")
+            elif lacking <= 0:
                 binding.allow(COSCHEDULING)
             else:
                 binding.reject(COSCHEDULING, f"pod group {self._group.key} cannot start without {who}")

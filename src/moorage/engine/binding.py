@@ -41,7 +41,8 @@ class Binding:
         self.confirmed = False
         """The API server has shown the pod on this node, whatever our own call goes on to report."""
         self.on_change: Callable[[Binding], None] | None = None
-        """Told when the pod is allowed or refused at Permit, and when it gives the node back."""
+        """Told when the pod changes, is allowed or refused at Permit, or gives the node back."""
+        self.released = False
         self._reserved, self._prepared, self._announced = reserved, False, False
         self._nomination = nomination or state.cluster.pods.nominated.get(entry.pod.key)
         self._refusal: Refusal | PluginError | None = None
@@ -111,7 +112,7 @@ class Binding:
 
     def release(self) -> None:
         """Gives the node back. Only those who could have seen it taken are told."""
-        state, pod = self._state, self.entry.pod
+        state, pod, self.released = self._state, self.entry.pod, True
         self._stop_waiting()
         for error in cycle.unreserve(self._profile, pod, self.node):
             state.observer.failed(pod.key, error)

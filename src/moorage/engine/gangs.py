@@ -94,7 +94,7 @@ class GangAttempts:
         earlier = self._unconfirmed(group.key)
         Barrier(self._gangs, group, partial(self._started, group, surplus)).hold(list(bindings.values()), earlier)
         own = bindings.pop(entry, None)
-        for binding in bindings.values():
+        for binding in reversed(bindings.values()):  # the last to be started runs first
             self._bind(binding)
         if own is None:  # it is beyond the minimum, and has its own turn once the gang has started
             verdicts.requeue(state, entry, {COSCHEDULING})
@@ -185,7 +185,7 @@ class GangAttempts:
 
     def _started(self, group: PodGroup, surplus: list[Entry], released: bool) -> None:
         self._busy[group.key] += surplus if released else []
-        if released and self._gangs.unmet(group):
+        if released and self._state.cluster.get(PodGroup, group.key) and self._gangs.unmet(group):
             self._gangs.promised.add(group.key)
             self._after(group.spec.schedule_timeout_seconds or PROMISE_SECONDS, "promise", group.key, self._lapse)
         self._end(group.key)

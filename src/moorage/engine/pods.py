@@ -89,6 +89,8 @@ class PodTracker:
             state.queue.update(entry, pod, changed=_matters(old, new))
             state.place(pod, binding.node)
             self._tell_permit(entry)
+            if binding.on_change:
+                binding.on_change(binding)
             return
         node, stored = state.cluster.nominated_node(pod.key), new.status.nominated_node_name
         renominated = stored != old.status.nominated_node_name

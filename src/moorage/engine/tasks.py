@@ -64,9 +64,9 @@ class Tasks:
         return self._timers[0][0] if self._timers else None
 
     def start(self, work: Work[None]) -> Task:
-        """The work begins at the next `run`."""
+        """The work goes ahead of all other, so that no decision sees a placement that has yet to be announced."""
         task = Task(work)
-        self._ready.append((task, None, None))
+        self._ready.appendleft((task, None, None))
         return task
 
     def cancel(self, task: Task) -> None:
