@@ -10,6 +10,7 @@ from moorage.errors import InputError
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
+from moorage.objects.podgroup import PodGroup, group_key
 from moorage.objects.quantity import PODS, amount
 from moorage.objects.requests import pod_requests
 from moorage.objects.workloads import (
@@ -126,7 +127,8 @@ class _Attempt(NamedTuple):
     waiting: list[Pending]
     already_pending: list[Pending]
     idle_nodes: int
-    domains_wanted: int
+    idle_enough: int
+    """With this many idle, more would not help. A gang, or a spread with minDomains, uses none until it has several."""
     shortfall: int
     """The waiting pods, with those that ordered StatefulSets have yet to create."""
 
@@ -140,10 +142,12 @@ def nodes_needed(
     overhead: Counter[str] = Counter()
     for pod in model.daemon_pods(copy_of(node, f"{node.name}-new")):
         overhead.update(pod_requests(pod) | {PODS: 1})
+    allocatable = {name: amount(name, quantity) for name, quantity in node.allocatable.items()}
+    room = Counter(allocatable) - overhead
     unaided = summarise(model, carry_out(model, changes), before=None)
     # The question is about the pods that the change brings or moves; if there are none, about all that are pending.
     everyone = not (model.touched or any(not pod.already_pending for pod in unaided.pending))
-    attempts = {0: _assess(model, everyone, set())}
+    attempts = {0: _assess(model, everyone, set(), room)}
 
     def attempt(count: int) -> _Attempt:
         if count not in attempts:
@@ -152,11 +156,11 @@ def nodes_needed(
             trial = fresh_model()
             more = {node.name: changes.add_nodes.get(node.name, 0) + count}
             carry_out(trial, replace(changes, add_nodes={**changes.add_nodes, **more}))
-            attempts[count] = _assess(trial, everyone, trial.added_nodes - model.added_nodes)
+            attempts[count] = _assess(trial, everyone, trial.added_nodes - model.added_nodes, room)
         return attempts[count]
 
     enough = 0
-    while (latest := attempt(enough)).waiting and latest.idle_nodes < latest.domains_wanted:
+    while (latest := attempt(enough)).waiting and latest.idle_nodes < latest.idle_enough:
         if 2 * enough > MAX_ADDED_NODES:
             raise InputError(f"--nodes-like: {enough:,} nodes are too few, and the limit is {MAX_ADDED_NODES:,}")
         enough = max(2 * enough, 1)
@@ -178,7 +182,7 @@ def nodes_needed(
         nodes_useful=enough,
         waiting=len(attempts[0].waiting),
         limited_by=limits.most_common(1)[0][0] if limits else "",
-        allocatable={name: amount(name, quantity) for name, quantity in node.allocatable.items()},
+        allocatable=allocatable,
         daemon_overhead=dict(overhead),
         already_pending=attempts[enough].already_pending,
         ok=unaided.ok,
@@ -186,11 +190,24 @@ def nodes_needed(
     )
 
 
-def _assess(model: Model, everyone: bool, added: set[str]) -> _Attempt:
+def _most_nodes(group: PodGroup, members: int, room: Counter[str]) -> int:
+    """The empty nodes that the gang could need at once."""
+    asked = group.spec.min_resources.items()
+    return max(
+        [
+            min(group.minimum, members),
+            *(-(-amount(name, quantity) // room[name]) for name, quantity in asked if room[name]),
+        ]
+    )
+
+
+def _assess(model: Model, everyone: bool, added: set[str], room: Counter[str]) -> _Attempt:
     pending = pending_pods(model)
     waiting = [pod for pod in pending if everyone or not pod.already_pending]
     used = {pod.node for pod in model.placed if "/DaemonSet/" not in pod.owner}
     spreads = (c for pod in waiting for c in model.pods[pod.pod].spec.topology_spread_constraints)
+    groups, members = model.objects(PodGroup), Counter(group_key(model.pods[pod.pod]) for pod in waiting)
+    gangs = (_most_nodes(groups[key], count, room) for key, count in members.items() if key in groups)
     owners = {pod.owner for pod in waiting}
     sets = (c for c in model.controllers.by_name.values() if c.kind == "StatefulSet" and c.owner in owners)
     still_to_come = ((c.scale or 0) - len(c.active) for c in sets)
@@ -198,6 +215,6 @@ def _assess(model: Model, everyone: bool, added: set[str]) -> _Attempt:
         waiting,
         [] if everyone else [pod for pod in pending if pod.already_pending],
         idle_nodes=len(added - used),
-        domains_wanted=max((constraint.min_domains for constraint in spreads), default=1),
+        idle_enough=max([1, *(c.min_domains for c in spreads), *gangs]),
         shortfall=len(waiting) + sum(max(unborn, 0) for unborn in still_to_come),
     )

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from moorage.objects.kinds import KINDS
 from moorage.objects.pod import Pod
 from moorage.objects.podgroup import group_key
@@ -86,7 +88,7 @@ def _references(by_kind: dict[str, list[Any]]) -> Iterator[tuple[str, str]]:
         found for objects in by_kind.values() if objects and isinstance(objects[0], Workload) for found in objects
     ):
         template = template_of(workload)
-        yield from _of_pod(Pod(workload.metadata, template.spec))
+        yield from _of_pod(Pod(replace(workload.metadata, labels=template.metadata.labels), template.spec))
         for claim in workload.spec.volume_claim_templates if isinstance(workload, StatefulSet) else ():
             if claim.spec.storage_class_name != "":
                 yield "StorageClass", claim.spec.storage_class_name or ""

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from moorage.errors import InputError, nearest
 from moorage.objects.pod import Pod
+from moorage.planning.explain.gang import Gang, gang_key
+from moorage.planning.explain.gang_judging import judge_gang
 from moorage.planning.explain.judging import judge
 from moorage.planning.explain.results import Explanation, PodExplanation
 from moorage.planning.model.changes import Effects
@@ -21,14 +23,11 @@ _WELL = ("fits", "fits by evicting", "running", "finished")
 def explain(model: Model, names: Sequence[str]) -> Explanation:
     """Without names, every pending pod."""
     pods, rejected = _named(model, names) if names else (_pending(model), model.rejected())
-    answers, known = [], dict[Hashable, PodExplanation]()
+    answers, judged = [], _Judge(model)
     for done, pod in enumerate(pods):
         if model.progress:
             model.progress("Explaining", done, len(pods))
-        likeness = _likeness(model, pod)
-        if likeness not in known:
-            known[likeness] = judge(model, pod)
-        answers.append(replace(known[likeness], pod=pod.key, owner=model.owner(pod)))
+        answers.append(replace(judged.answer(pod), pod=pod.key, owner=model.owner(pod)))
 
     stuck = [a for a in answers if a.state not in _WELL and (names or not _was_pending(model, a.pod))]
     refused = [refusal for refusal in rejected if names or not refusal.already_rejected]
@@ -41,6 +40,35 @@ def explain(model: Model, names: Sequence[str]) -> Explanation:
         nodes=node_usage(census, census, Effects({}, [])),
         warnings=model.warnings,
     )
+
+
+class _Judge:
+    """Judges each gang, and each set of alike pods, once."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._alike: dict[Hashable, PodExplanation] = {}
+        self._gangs: dict[str, dict[str, PodExplanation]] = {}
+
+    def answer(self, pod: Pod) -> PodExplanation:
+        engine = self._model.engine
+        if not (key := gang_key(engine, pod.key)):
+            return self._alone(pod)
+        if key not in self._gangs:
+            self._gangs[key] = judge_gang(self._model, key, self._alone)
+        if pod.key in self._gangs[key]:
+            return self._gangs[key][pod.key]
+        answer = self._alone(pod)
+        if answer.state == "gated" and Gang.waiting(engine, key):
+            note = f"A fix is for this pod alone; it also needs the rest of pod group {key}."
+            return replace(answer, notes=[*answer.notes, note])
+        return answer
+
+    def _alone(self, pod: Pod) -> PodExplanation:
+        likeness = _likeness(self._model, pod)
+        if likeness not in self._alike:
+            self._alike[likeness] = judge(self._model, pod)
+        return self._alike[likeness]
 
 
 def _pending(model: Model) -> list[Pod]:
@@ -121,6 +149,7 @@ def _likeness(model: Model, pod: Pod) -> Hashable:
 def _summary(answers: list[PodExplanation], rejected: list[Rejected]) -> str:
     states = Counter(answer.state for answer in answers)
     plurals = {"fits": "fit", "fits by evicting": "fit by evicting", "does not fit": "do not fit"}
+    plurals["waits for its gang"] = "wait for their gang"
     words = {"other scheduler": "for another scheduler"}
     counted = [f"{n:,} {(plurals if n > 1 else {}).get(s) or words.get(s, s)}" for s, n in states.most_common()]
     pods = f"{plural(len(answers), 'pod')}: {', '.join(counted)}" if answers else "no pod is pending"

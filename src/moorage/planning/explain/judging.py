@@ -24,10 +24,11 @@ from moorage.planning.outcome import plural
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 """The API server's words: the scheduler writes nothing about a gated pod."""
+NO_FIX = "None of the changes that were tried would place it."
 
 
 def judge(model: Model, pod: Pod) -> PodExplanation:
-    blank = PodExplanation(pod.key, model.owner(pod), "finished", "", None, [], {}, {}, {}, [], None, None, [], [])
+    blank = _blank(model, pod)
     if pod.finished:
         return replace(blank, summary=f"has {pod.status.phase.lower()}, and needs no node")
     if pod.spec.node_name:
@@ -36,12 +37,21 @@ def judge(model: Model, pod: Pod) -> PodExplanation:
         return replace(blank, summary="is being deleted, and will not be scheduled")
     info = model.engine.cluster.shapes.parse(pod)
     held = barrier(model.engine, info)
-    answer = _untried(held, blank) if held else _pending(model, info, blank)
+    answer = _untried(held, blank) if held else judge_pending(model, info)
     if answer.state != "fits":
         answer = replace(answer, fixes=find_fixes(model, info))
         if not answer.fixes and not answer.preemption:
-            answer = replace(answer, notes=[*answer.notes, "None of the changes that were tried would place it."])
+            answer = replace(answer, notes=[*answer.notes, NO_FIX])
     return answer
+
+
+def survey(model: Model, pod: PodInfo) -> PodExplanation:
+    """Only what the filters and scorers say."""
+    return _surveyed(model, model.engine.profiles[pod.spec.scheduler_name], pod, _blank(model, pod.object))
+
+
+def _blank(model: Model, pod: Pod) -> PodExplanation:
+    return PodExplanation(pod.key, model.owner(pod), "finished", "", None, [], {}, {}, {}, [], None, None, [], [])
 
 
 def _untried(held: Barrier, blank: PodExplanation) -> PodExplanation:
@@ -51,9 +61,9 @@ def _untried(held: Barrier, blank: PodExplanation) -> PodExplanation:
     return replace(blank, state="gated", summary=held.reason, message=message)
 
 
-def _pending(model: Model, pod: PodInfo, blank: PodExplanation) -> PodExplanation:
-    profile = model.engine.profiles[pod.spec.scheduler_name]
-    answer = _surveyed(model, profile, pod, blank)
+def judge_pending(model: Model, pod: PodInfo) -> PodExplanation:
+    """Without fixes."""
+    profile, answer = model.engine.profiles[pod.spec.scheduler_name], survey(model, pod)
     if nominated := profile.cluster.nominated_node(pod.key):
         note = f"It is nominated for {nominated}, which it takes without scoring as soon as that node fits."
         answer = replace(answer, notes=[*answer.notes, note])

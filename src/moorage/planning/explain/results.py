@@ -4,7 +4,9 @@ from typing import Literal
 
 from moorage.planning.results import NodeUsage, Record, Rejected
 
-PodState = Literal["fits", "fits by evicting", "does not fit", "gated", "other scheduler", "running", "finished"]
+PodState = Literal[
+    "fits", "fits by evicting", "does not fit", "waits for its gang", "gated", "other scheduler", "running", "finished"
+]
 
 
 class Blocker(Record, frozen=True):
@@ -33,15 +35,27 @@ class Preemption(Record, frozen=True):
 
 
 class Fix(Record, frozen=True):
-    """Changes that, made together in a trial, let the pod pass every filter."""
+    """Changes that, made together in a trial, let the pod pass every filter; or let its whole gang start."""
 
     summary: str
     nodes: int
-    """How many nodes then fit."""
+    """How many nodes then fit; or how many the gang takes."""
     node: str
     """The best of them."""
     steps: list[str]
     """The changes, which `summary` joins into one line."""
+
+
+class GangStanding(Record, frozen=True):
+    """Of a gang that has yet to start."""
+
+    group: str
+    minimum: int | None
+    """None if the group does not exist."""
+    members: int
+    """Those that count: bound, or pending and not gated."""
+    fitting: int | None
+    """How many of them have or would get a node; None if the gang is not tried."""
 
 
 class PodExplanation(Record, frozen=True):
@@ -68,6 +82,7 @@ class PodExplanation(Record, frozen=True):
     """Alternatives, smallest first."""
     notes: list[str]
     """Whatever else bears on this pod, a sentence each."""
+    gang: GangStanding | None = None
 
 
 class Explanation(Record, frozen=True):

@@ -43,23 +43,25 @@ def card(pod: PodExplanation, twins: list[str]) -> Section:
 def _findings(pod: PodExplanation, *, alone: bool) -> Iterator[Block]:
     if pod.state not in ("does not fit", "fits by evicting") or not pod.message:
         yield Paragraph(pod.summary)
-    if pod.message and pod.state != "gated":
+    if pod.message and pod.state not in ("gated", "waits for its gang"):
         yield Paragraph(pod.message)
     if pod.preemption:
         victims = pod.preemption.victims
-        yield Items([Item(f"Preempts {some(victims, 5)} on {pod.preemption.node}", names=victims)])
+        who, where = ("The gang preempts", "") if pod.gang else ("Preempts", f" on {pod.preemption.node}")
+        yield Items([Item(f"{who} {some(victims, 5)}{where}", names=victims)])
     yield from section("Best nodes", _ranking(pod))
     yield from section("Blockers", blockers(pod))
-    fixes = Items([_fix(fix) for fix in pod.fixes], numbered=True)
-    yield from section(f"Fixes{'' if alone else ' for one pod'}, each proved by a trial", fixes)
+    fixes = Items([_fix(fix, whole_gang=bool(pod.gang)) for fix in pod.fixes], numbered=True)
+    yield from section(f"Fixes{'' if alone or pod.gang else ' for one pod'}, each proved by a trial", fixes)
     yield from map(Paragraph, pod.notes)
-    if not alone and pod.state.startswith("fits"):
+    if not alone and not pod.gang and pod.state.startswith("fits"):
         yield Paragraph("Each is judged alone; `moorage simulate` says whether they fit together.")
 
 
-def _fix(fix: Fix) -> Item:
-    where = fix.node if fix.nodes == 1 else f"{plural(fix.nodes, 'node')}, best {fix.node}"
-    return Item([fix.summary, Span(f" → fits on {where}", "good")])
+def _fix(fix: Fix, *, whole_gang: bool) -> Item:
+    several = plural(fix.nodes, "node") + ("" if whole_gang else f", best {fix.node}")
+    outcome = f"→ {'the gang starts' if whole_gang else 'fits'} on {fix.node if fix.nodes == 1 else several}"
+    return Item([f"{fix.summary} ", Span(outcome, "good")])
 
 
 def _ranking(pod: PodExplanation) -> Table:

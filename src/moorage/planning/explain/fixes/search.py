@@ -64,6 +64,16 @@ class _Proof(NamedTuple):
 
 
 def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
+    texts = [([step.text for step in proof.steps], proof) for proof in _search(model, pod)]
+    return [Fix(listed(steps, MOST_STEPS), proof.nodes, proof.node, steps) for steps, proof in texts]
+
+
+def find_steps(model: Model, pod: PodInfo) -> list[tuple[Step, ...]]:
+    """The same fixes, for a caller that will try them in its own way."""
+    return [proof.steps for proof in _search(model, pod)]
+
+
+def _search(model: Model, pod: PodInfo) -> list[_Proof]:
     order = count()
     survey = Survey.of(model, pod)
     openings = (opening for source in OPENINGS for opening in source(survey))
@@ -79,7 +89,7 @@ def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
             continue
         trials -= 1
         with model.engine.cluster.trial():
-            changed = _applied(model, pod.object, steps)
+            changed = applied(model, pod.object, steps)
             proof = _proof(model, changed, steps) if changed and steps else None
             if changed and not proof and len(steps) < MOST_STEPS:
                 for step, others in _next_steps(model, changed, node, None if steps else survey):
@@ -91,7 +101,7 @@ def find_fixes(model: Model, pod: PodInfo) -> list[Fix]:
     return _best(proofs)
 
 
-def _applied(model: Model, original: Pod, steps: Sequence[Step]) -> PodInfo | None:
+def applied(model: Model, original: Pod, steps: Sequence[Step]) -> PodInfo | None:
     """Takes the steps in the open trial. None if they make a pod that admission would refuse."""
     pod = original
     for step in steps:
@@ -149,18 +159,17 @@ def _trimmed(model: Model, pod: Pod, proof: _Proof) -> _Proof:
     for step in proof.steps[:-1]:
         fewer = tuple(other for other in proof.steps if other is not step)
         with model.engine.cluster.trial():
-            changed = _applied(model, pod, fewer)
+            changed = applied(model, pod, fewer)
             proof = (_proof(model, changed, fewer) if changed else None) or proof
     return proof
 
 
-def _best(proofs: list[_Proof]) -> list[Fix]:
+def _best(proofs: list[_Proof]) -> list[_Proof]:
     kept: list[_Proof] = []
     for proof in sorted(proofs, key=lambda proof: (_cost(proof.steps), -proof.nodes)):
         if not any(_includes(proof.steps, better.steps) for better in kept):
             kept.append(proof)
-    texts = [([step.text for step in p.steps], p) for p in kept if _cost(p.steps) <= _cost(kept[0].steps) + _REACH]
-    return [Fix(listed(steps, MOST_STEPS), proof.nodes, proof.node, steps) for steps, proof in texts[:MOST_FIXES]]
+    return [proof for proof in kept if _cost(proof.steps) <= _cost(kept[0].steps) + _REACH][:MOST_FIXES]
 
 
 def _cost(steps: Sequence[Step]) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +25,9 @@ from moorage.planning.model.nodes import copy_of
 from moorage.planning.state import State
 
 T = TypeVar("T", bound=KubeObject)
+
+ADD_NODE = "add a node"
+"""The kind of the step."""
 
 _MOST_PRESENT, _MOST_NEW = 16, 6
 _LEFT_BEHIND = ("NodeUnschedulable", "CheckNodeCondition")
@@ -80,11 +83,9 @@ def new_nodes(survey: Survey) -> Iterator[Opening]:
     runners_up = rows[len(fewest) : 2]
     for row in dict.fromkeys([*fewest[:_MOST_NEW], *largest, *runners_up]):
         original = nodes.node(row)
-        name = next(name for n in count(1) if (name := f"{original.name}-new{n}") not in nodes.cluster.nodes.row_of)
-        add = in_cluster(partial(_add_copy, model, original, name))
-        yield Opening(
-            name, (Step(f"add a node like {original.name}", "add a node", LARGE, add),), SMALL * int(left[row])
-        )
+        (name,) = unused_names(model, original, 1)
+        add = in_cluster(partial(add_copy, model, original, name))
+        yield Opening(name, (Step(f"add a node like {original.name}", ADD_NODE, LARGE, add),), SMALL * int(left[row]))
 
 
 def _one_of_each(nodes: Nodes, pod: PodInfo, masks: list[Mask], more: list[Ints], distance: Floats) -> list[int]:
@@ -107,7 +108,12 @@ def _one_of_each(nodes: Nodes, pod: PodInfo, masks: list[Mask], more: list[Ints]
     return chosen
 
 
-def _add_copy(model: Model, original: Node, name: str) -> None:
+def unused_names(model: Model, original: Node, copies: int) -> list[str]:
+    names = (f"{original.name}-new{number}" for number in count(1))
+    return list(islice((name for name in names if name not in model.engine.cluster.nodes.row_of), copies))
+
+
+def add_copy(model: Model, original: Node, name: str) -> None:
     """As `--add-nodes` does, but so that a trial can undo it."""
     state = _TrialState(model.driver)
     Volumes(state, model.admission, model.warn).copy_drivers(original.name, name)

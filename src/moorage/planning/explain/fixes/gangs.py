@@ -1,0 +1,102 @@
+"""Fixes for a gang. One counts only if the whole minimum then starts."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from moorage.cluster.shape import PodInfo
+from moorage.engine.gang_placement import Arrangement, Member
+from moorage.objects.meta import ObjectMeta
+from moorage.objects.node import Node
+from moorage.objects.podgroup import GROUP_LABEL, PodGroup, PodGroupSpec
+from moorage.planning.explain.fixes.search import MOST_FIXES, MOST_STEPS, applied, find_steps
+from moorage.planning.explain.fixes.steps import Step, misspelling_of, names_in
+from moorage.planning.explain.fixes.targets import ADD_NODE, add_copy, unused_names
+from moorage.planning.explain.gang import Gang, members_of
+from moorage.planning.explain.obstacles import listed
+from moorage.planning.explain.results import Fix
+from moorage.planning.model.model import Model
+from moorage.planning.outcome import plural
+
+
+def fixes_for_gang(model: Model, gang: Gang, tried: Arrangement) -> list[Fix]:
+    """What would place the next member is tried for all that are like it."""
+    with gang.placed(tried) as left:
+        ideas = find_steps(model, left[0]) if left and not gang.incomplete else []
+    fixes = [fix for steps in ideas if (fix := _for_all(model, gang, left[0], steps))]
+    return [*fixes[: MOST_FIXES - 1], *_smaller_group(gang, tried)]
+
+
+def fixes_for_missing_group(model: Model, key: str, members: list[Member]) -> list[Fix]:
+    engine, fixes = model.engine, []
+    if PodGroup in engine.cluster.unavailable:  # it may well exist
+        return []
+    namespace, _, name = key.partition("/")
+    meant = misspelling_of(name, names_in(engine.cluster, PodGroup, namespace))
+    if meant and (other := engine.cluster.get(PodGroup, f"{namespace}/{meant}")):
+        joined = [*members_of(engine, other.key), *(_relabelled(member, meant) for member in members)]
+        fixes.append(_proved(Gang(engine, other, joined), f"change the label {GROUP_LABEL} from {name} to {meant}"))
+    group = PodGroup(ObjectMeta(name, namespace), PodGroupSpec(len(members)))
+    fixes.append(_proved(Gang(engine, group, members), f"create the PodGroup {key} with minMember {len(members)}"))
+    return [fix for fix in fixes if fix]
+
+
+def _proved(gang: Gang, *steps: str) -> Fix | None:
+    with gang.engine.cluster.trial():
+        gang.engine.cluster.put(gang.group)
+        outcome = gang.attempt()
+    nodes = list(dict.fromkeys(outcome.nodes.values()))
+    return (
+        Fix(listed(list(steps), MOST_STEPS), len(nodes), nodes[0], list(steps))
+        if nodes and not outcome.problem
+        else None
+    )
+
+
+def _for_all(model: Model, gang: Gang, stuck: PodInfo, steps: Sequence[Step]) -> Fix | None:
+    if len(steps) == 1 and steps[0].kind == ADD_NODE:
+        return _more_nodes(model, gang, model.objects(Node)[steps[0].text.rpartition(" ")[2]])
+    owner, members = model.owner(stuck.object), []
+    alike = {m.pod.key for m in gang.members if m.pod.shape is stuck.shape or model.owner(m.pod.object) == owner}
+    with gang.engine.cluster.trial():
+        edits = [step for step in steps if step.apply(stuck.object) is not stuck.object]
+        for member in gang.members:
+            changed = applied(model, member.pod.object, edits) if member.pod.key in alike else member.pod
+            if changed is None:
+                return None
+            members.append(Member(member.profile, changed))
+        scope = f" in {len(alike):,} members" if len(alike) > 1 else ""
+        return _proved(gang._replace(members=members), *(step.text + scope * (step in edits) for step in steps))
+
+
+def _more_nodes(model: Model, gang: Gang, like: Node) -> Fix | None:
+    """The fewest that do. A node for each member is the most that can help."""
+
+    def with_copies(count: int) -> Fix | None:
+        with gang.engine.cluster.trial():
+            for name in unused_names(model, like, count):
+                add_copy(model, like, name)
+            return _proved(gang, f"add {plural(count, 'node') if count > 1 else 'a node'} like {like.name}")
+
+    most = len(gang.members)
+    if with_copies(most) is None:
+        return None
+    return with_copies(bisect_left(range(most), True, lo=1, key=lambda count: with_copies(count) is not None))
+
+
+def _smaller_group(gang: Gang, tried: Arrangement) -> Iterator[Fix]:
+    spec, members = gang.group.spec, len(gang.members) if gang.incomplete else len(tried.nodes)
+    if (count := gang.started + members) < gang.group.minimum:
+        text = f"lower minMember of {gang.group.key} from {gang.group.minimum} to {count}"
+        smaller = replace(spec, min_member=count)
+    else:
+        text, smaller = f"remove minResources from {gang.group.key}", replace(spec, min_resources={})
+    if members and (fix := _proved(gang._replace(group=replace(gang.group, spec=smaller)), text)):
+        yield fix
+
+
+def _relabelled(member: Member, group: str) -> Member:
+    pod = member.pod.object
+    metadata = replace(pod.metadata, labels=pod.metadata.labels | {GROUP_LABEL: group})
+    return Member(member.profile, member.profile.cluster.shapes.parse(replace(pod, metadata=metadata)))

@@ -1,0 +1,110 @@
+"""Judges the pending members of a gang together, as the scheduler does."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from moorage.engine.gang_placement import Arrangement
+from moorage.objects.pod import Pod
+from moorage.objects.podgroup import PodGroup
+from moorage.planning.explain.fixes.gangs import fixes_for_gang, fixes_for_missing_group
+from moorage.planning.explain.gang import Gang, members_of
+from moorage.planning.explain.judging import NO_FIX, judge_pending, survey
+from moorage.planning.explain.obstacles import listed
+from moorage.planning.explain.results import GangStanding, PodExplanation, Preemption
+from moorage.planning.model.model import Model
+from moorage.planning.outcome import plural
+
+
+def judge_gang(model: Model, key: str, alone: Callable[[Pod], PodExplanation]) -> dict[str, PodExplanation]:
+    """By pod, the answers for the members whose fate is the gang's. `alone` judges a pod with no regard to it."""
+    engine = model.engine
+    if engine.cluster.get(PodGroup, key) is None:
+        return _without_group(model, key, alone)
+    gang = Gang.waiting(engine, key)
+    if gang is None or not gang.members:
+        return {}
+    tried = gang.attempt()
+    outcome = gang.attempt(preempt=True) if tried.problem else tried
+    fitting = gang.started + len((tried if outcome.problem else outcome).nodes)
+    standing = GangStanding(
+        key, gang.group.minimum, gang.started + len(gang.members), None if gang.incomplete else fitting
+    )
+    if outcome.problem:
+        answer = replace(_stuck(model, gang, tried), gang=standing)
+        return {member.pod.key: answer for member in gang.members}
+    return {pod: replace(answer, gang=standing) for pod, answer in _starting(model, gang, tried, outcome).items()}
+
+
+def _without_group(model: Model, key: str, alone: Callable[[Pod], PodExplanation]) -> dict[str, PodExplanation]:
+    members = members_of(model.engine, key)
+    fixes = fixes_for_missing_group(model, key, members) if members else []
+    if not fixes:
+        return {}
+    standing = GangStanding(key, None, len(members), None)
+    answers = {member.pod.key: alone(member.pod.object) for member in members}
+    return {
+        pod: replace(answer, fixes=fixes, gang=standing, notes=[note for note in answer.notes if note != NO_FIX])
+        for pod, answer in answers.items()
+    }
+
+
+def _stuck(model: Model, gang: Gang, tried: Arrangement) -> PodExplanation:
+    notes = []
+    with gang.placed(tried) as left:
+        answer = survey(model, left[0] if left else gang.members[0].pod)
+    if gang.incomplete:
+        entries = gang.engine.queue.gangs[gang.group.key]
+        if gated := sorted(entry.pod.key for entry in entries if entry.state == "gated"):
+            notes.append(f"Gated members do not count: {listed(gated)}.")
+    elif tried.nodes and left:
+        notes.append(f"The blockers are those of {left[0].key}, with {plural(len(tried.nodes), 'member')} placed.")
+    if answer.feasible:  # it is not for want of a node that the gang waits
+        answer, notes = replace(answer, rejected={}, groups=[]), notes if gang.incomplete else []
+    fixes = fixes_for_gang(model, gang, tried)
+    return replace(
+        answer,
+        state="waits for its gang" if gang.incomplete else "does not fit",
+        summary=tried.problem.partition(", and the next")[0],
+        message=tried.problem,
+        node=None,
+        feasible=[],
+        scores={},
+        totals={},
+        fixes=fixes,
+        notes=notes if fixes else [*notes, NO_FIX],
+    )
+
+
+def _starting(model: Model, gang: Gang, tried: Arrangement, outcome: Arrangement) -> dict[str, PodExplanation]:
+    """`outcome` is with preemption, if `tried` failed."""
+    victims, answers = [victim.key for victim in outcome.victims], {}
+    start = f"pod group {gang.group.key} would start with {plural(gang.started + len(outcome.nodes), 'member')}"
+    if victims:
+        stuck = replace(_stuck(model, gang, tried), state="fits by evicting")
+        stuck = replace(stuck, notes=[note for note in stuck.notes if note != NO_FIX])
+        summary = f"{start}, after preempting {listed(victims)}"
+        for key, node in outcome.nodes.items():
+            answers[key] = replace(stuck, summary=summary, node=node, preemption=Preemption(node, victims))
+    else:
+        surveys: dict[object, PodExplanation] = {}
+        for member in gang.members:
+            if node := outcome.nodes.get(member.pod.key, ""):
+                if member.likeness not in surveys:
+                    surveys[member.likeness] = survey(model, member.pod)
+                summary = f"would be bound to {node}; {start}"
+                answers[member.pod.key] = replace(surveys[member.likeness], state="fits", summary=summary, node=node)
+    with gang.placed(outcome) as left:
+        answers |= _beyond_the_minimum(model, gang, {pod.key for pod in left}, start)
+    return answers
+
+
+def _beyond_the_minimum(model: Model, gang: Gang, keys: set[str], start: str) -> dict[str, PodExplanation]:
+    """Once the gang has started, each is tried singly."""
+    known: dict[object, PodExplanation] = {}
+    note = f"It is beyond the minimum, and is judged as it would be later: {start}."
+    for member in gang.members:
+        if member.pod.key in keys and member.likeness not in known:
+            answer = judge_pending(model, member.pod)
+            known[member.likeness] = replace(answer, notes=[*answer.notes, note])
+    return {member.pod.key: known[member.likeness] for member in gang.members if member.pod.key in keys}
