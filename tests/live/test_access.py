@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness import claims, until
 from harness.client import fetch
-from harness.manifests import node, pod, priority_class, role
+from harness.manifests import HOSTNAME, node, pod, priority_class, role
 from harness.plane import MOORAGE, free_port
 from moorage.errors import ClusterUnreachableError
 from moorage.live.client import ApiClient, Login
@@ -99,14 +100,20 @@ def test_a_forbidden_kind_warns_once_and_is_picked_up_when_allowed(plane, api):
     rule = {"apiGroups": [""], "resources": ["pods", "nodes", "pods/binding", "pods/status"], "verbs": ["*"]}
     grant(api, "bare", "nobody", [rule])
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    api.create_all([node("a"), pod("plain"), pod("stateful", volumes=volumes)])
+    home = {"matchLabels": {"kubernetes.io/metadata.name": "default"}}
+    term = {"labelSelector": {"matchLabels": {"app": "noisy"}}, "namespaceSelector": home, "topologyKey": HOSTNAME}
+    shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    api.create_all([node("a"), pod("plain"), pod("stateful", volumes=volumes), pod("noisy", labels={"app": "noisy"})])
+    api.create_all([pod("shy", affinity=shy), pod("resident", affinity=shy, nodeName="a")])
     kubeconfig = plane.write_kubeconfig({"token": plane.tokens["nobody"]})
     scheduler = plane.moorage("--kube-api-timeout=1s", kubeconfig=kubeconfig)
     until(lambda: api.node_of("plain"))
-    assert "forbidden" in until(lambda: api.refusal("stateful"))
+    for name, plural in (("stateful", "persistentvolumeclaims"), ("shy", "namespaces"), ("noisy", "namespaces")):
+        assert f"{plural} cannot be read: {plural} is forbidden" in until(partial(api.refusal, name))
 
     grant(api, "reader", "nobody", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}])
     until(lambda: 'persistentvolumeclaim "data" not found' in api.refusal("stateful"), "a new verdict")
+    until(lambda: api.node_of("shy") and "existing pods anti-affinity" in api.refusal("noisy"), "their verdicts")
     assert scheduler.log().count("Scheduling without PersistentVolumeClaim objects") == 1
 
 

@@ -66,6 +66,9 @@ class InterPodAffinity(Filter, Score):
 
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
         own, census = self._own_terms(pod), self.cluster.census
+        if self.cluster.unavailable and (problem := self._lacks_namespaces(pod)):
+            yield Rejection(f"namespaces cannot be read: {problem}", nodes.full(True))
+            return
         repelling = [(term, tally) for term, tally in self._terms_about(pod) if term.kind == "anti-affinity"]
         if not (own.affinity or own.anti_affinity or any(self._total(tally, t.topology_key) for t, tally in repelling)):
             return  # as upstream, which then overlooks the anti-affinity of nominated pods too
@@ -82,6 +85,17 @@ class InterPodAffinity(Filter, Score):
                     if tally.rows or nodes.delta:
                         crowded |= nodes.count_in_domain(tally, term.topology_key) > 0
                 yield Rejection(reason, crowded, True, partial(self._neighbours, terms, nodes))
+
+    def _lacks_namespaces(self, pod: PodInfo) -> str | None:
+        """Why, if a hard rule of the pod's or about it selects namespaces by labels that are unknown."""
+        problem = self.cluster.unavailable.get(Namespace)
+        if problem is None or self.cluster.all(Namespace):
+            return None
+        terms = [term for term in pod.shape.terms if term.kind != "preference"]
+        terms += [
+            term for term in self.cluster.census.term_index.matching(pod.shape.tags) if term.kind == "anti-affinity"
+        ]
+        return problem if any(t.namespace_selector and t.namespace_selector.requirements for t in terms) else None
 
     def _without_partner(self, pod: PodInfo, own: _OwnTerms, nodes: Nodes) -> Rejection:
         partners = self.cluster.census.matching(own.partners)
