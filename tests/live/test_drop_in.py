@@ -28,6 +28,8 @@ def test_the_configuration_that_it_writes_out_is_accepted(plane, api, tmp_path):
     assert plane.kube_scheduler(f"--write-config-to={tmp_path}/config.yaml").wait(60) == 0
     config = yaml.safe_load((tmp_path / "config.yaml").read_text())
     assert len(config["profiles"][0]["pluginConfig"]) > 5
+    config["profiles"][0]["plugins"]["filter"] = {"disabled": [{"name": "EBSLimits"}]}  # long gone from upstream
+    assert plane.kube_scheduler(f"--write-config-to={tmp_path}/again.yaml", config=config).wait(60) == 0
     api.create_all([node("a"), pod("p")])
     plane.moorage(config=config)
     assert until(lambda: api.node_of("p")) == "a"

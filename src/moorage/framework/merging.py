@@ -10,6 +10,9 @@ from moorage.framework.registry import Registry
 # Upstream splits most filters and scorers in two, so configurations list them at both points.
 _FIRST_HALF_OF: dict[str, type[Plugin]] = {"pre_filter": Filter, "pre_score": Score}
 
+# Plugins that kube-scheduler once had. It lets configurations go on disabling them.
+_RETIRED = {"AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread"}
+
 
 def merge(plugins: Plugins, registry: Registry) -> dict[str, dict[str, int]]:
     """By extension point, the plugins' names in order, with their weights."""
@@ -57,6 +60,6 @@ def _weights(entries: Sequence[PluginEntry], point: str) -> dict[str, int]:
 
 def _disabled(chosen: PluginSet, registry: Registry) -> set[str]:
     names = {entry.name for entry in chosen.disabled}
-    for name in sorted(names - {"*"}):
+    for name in sorted(names - {"*"} - _RETIRED):
         registry.find(name)
     return names
