@@ -3,8 +3,10 @@
 import signal
 
 from harness import until
+from harness.client import fetch
 from harness.exact_fit import ExactFit
 from harness.manifests import node, pod
+from harness.plane import free_port
 from harness.relay import Relay
 
 BRISK = {"leaderElect": True, "leaseDuration": "8s", "renewDeadline": "7s", "retryPeriod": "500ms"}
@@ -68,6 +70,23 @@ def test_sigterm_finishes_the_writes_and_releases_the_lease(plane, api):
     cluster.assert_full()
     assert holder(api) != first
     until(lambda: len(api.items("Event", fieldSelector="reason=Scheduled")) == len(cluster.pods), "one event a pod")
+
+
+def test_a_deleted_lease_stays_with_its_holder_and_a_cold_standby_takes_over_later(plane, api):
+    leader = plane.moorage(config={"leaderElection": PATIENT | {"retryPeriod": "2s"}})
+    first = until(lambda: holder(api), "a leader")
+    port, eager = free_port(), PATIENT | {"retryPeriod": "50ms"}
+    cold = plane.moorage(f"--secure-port={port}", config={"leaderElection": eager, "delayCacheUntilActive": True})
+    seen = 'rest_client_requests_total{code="200",method="GET"}'
+    until(lambda: seen in fetch(port, "/metrics", plane.tokens["admin"])[1], "the standby to read the lease")
+    api.delete("Lease", "kube-scheduler", "kube-system")
+    assert until(lambda: holder(api), "the lease to be written again") == first
+    assert "Read the cluster" not in cold.log()
+
+    leader.terminate()
+    assert leader.wait(60) == 0
+    api.create_all([node("a"), pod("p")])
+    until(lambda: api.node_of("p"), "the takeover")
 
 
 def test_a_leader_that_is_cut_off_exits(plane, api):

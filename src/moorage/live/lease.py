@@ -36,6 +36,7 @@ class Elector:
         self._path = path_of(LEASES, terms.namespace, terms.name)
         self._lease: dict[str, Any] = {}
         self._last_change = 0.0
+        self._orphaned_until = 0.0
         self._deadline = -math.inf
 
     @property
@@ -98,8 +99,13 @@ class Elector:
         return self._spec.get("holderIdentity") or ""
 
     async def _try_to_acquire(self) -> bool:
+        holder, duration = self._holder, self._spec.get("leaseDurationSeconds") or 0
         await self._read()
         self.had_predecessor |= bool(self._lease)
+        if holder and not self._lease:  # someone deleted it, and its holder goes on writing
+            self._orphaned_until = time.monotonic() + duration
+        if not self._lease and time.monotonic() < self._orphaned_until:
+            return False
         expired = time.monotonic() - self._last_change > (self._spec.get("leaseDurationSeconds") or 0)
         if self._holder not in ("", self.identity) and not expired:
             return False
