@@ -26,7 +26,8 @@ def pod(name, labels=None, **spec):
 
 def workload(kind, name, template=None, **spec):
     labels = {"app": name}
-    template = {"metadata": {"labels": labels}, "spec": pod_spec(**(template or {}))}
+    restart = {"restartPolicy": "Never"} if kind == "Job" else {}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(**restart | (template or {}))}
     return manifest(kind, name, spec={"selector": {"matchLabels": labels}, "template": template, **spec})
 
 

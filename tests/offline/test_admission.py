@@ -101,6 +101,12 @@ def test_quota_that_only_delays_a_rollout_rejects_nothing(simulate):
     assert (result.verdict, len(result.placed)) == ("fits", 4)
 
 
+def test_quota_counts_workloads(simulate):
+    cluster = [*NODES, quota({"count/deployments.apps": "2"}), *running(workload("Deployment", "old"), "a1")]
+    result = simulate(cluster, [workload("Deployment", name) for name in ("old", "second", "third")])
+    assert [refusal.owner for refusal in result.rejected] == ["default/Deployment/third"]
+
+
 def test_quota_scopes(simulate):
     scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["gold"]}]}
     policy = [quota({"pods": 0}, scopeSelector=scope), manifest("PriorityClass", "gold", value=1)]
@@ -114,6 +120,7 @@ def test_quota_scopes(simulate):
         ("Job", {"template": {"image": "app:2"}}, "spec.template is immutable"),
         ("Deployment", {"selector": {"matchLabels": {"app": "other"}}}, "does not match the template's labels"),
         ("Deployment", {"selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}, "is immutable"),
+        ("Job", {"completions": 5}, "spec.completions is immutable"),
         ("StatefulSet", {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}, "are immutable"),
     ],
 )
@@ -121,3 +128,9 @@ def test_a_refused_update_leaves_the_workload_as_it_was(simulate, kind, change, 
     result = simulate(NODES + running(workload(kind, "web"), "a1"), [workload(kind, "web", **change)])
     assert reason in result.rejected[0].reason
     assert (result.placed, counts(result)) == ([], {"web": (1, 0)})
+
+
+@pytest.mark.parametrize(("before", "refused"), [("web", False), ("other", True), (None, False)])
+def test_a_service_name_cannot_change(simulate, before, refused):
+    cluster = NODES + running(workload("StatefulSet", "web", serviceName=before), "a1")
+    assert bool(simulate(cluster, [workload("StatefulSet", "web", serviceName="web")]).rejected) == refused

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from os import PathLike, fspath
 from typing import Any
 
@@ -19,7 +20,7 @@ from moorage.files.yaml import MAX_DEPTH, load_documents
 from moorage.objects.kinds import KINDS
 from moorage.objects.meta import KubeObject
 from moorage.objects.pod import Pod
-from moorage.objects.workloads import Workload
+from moorage.objects.workloads import CronJob, Job, Workload, template_of
 from moorage.planning.inventory import Inventory, is_stored
 
 # Annotations on a snapshot's List. They tell a kind of which there were none from one that could not be read.
@@ -127,7 +128,9 @@ class Source:
         name = (document.get("kind") or implied_kind) if isinstance(document, dict) else None
         if not name or not isinstance(name, str):
             self._refuse_kindless(document)
-        elif name.endswith("List") and (name == "List" or "items" in document):
+        elif (
+            name == "List" or isinstance(document.get("items"), list) or (name.endswith("List") and "items" in document)
+        ):
             self._note_list(name, document.get("metadata"))
             self._add_document(document.get("items"), name.removesuffix("List"))
         elif kind := self._recognise(name, document):
@@ -145,7 +148,7 @@ class Source:
         except InputError as error:
             raise InputError(f"{title}: {error}") from None
         if isinstance(decoded, Pod | Workload) and not is_stored(decoded):
-            for problem in misspellings(document):
+            for problem in chain(misspellings(document), _restart_policy(decoded, document)):
                 if not self._warn(f"{title}: {problem}"):
                     break
         self._keep(decoded)
@@ -207,6 +210,15 @@ class Source:
         if warning not in warnings:
             warnings.append(warning)
         return not full
+
+
+def _restart_policy(decoded: Pod | Workload, document: dict[str, Any]) -> Iterator[str]:
+    """Scheduling does not read the field, so only the document has it."""
+    if not isinstance(decoded, Pod) and template_of(decoded).spec.containers:
+        spec = document["spec"]["jobTemplate"]["spec"] if isinstance(decoded, CronJob) else document["spec"]
+        valid = ("Never", "OnFailure") if isinstance(decoded, Job | CronJob) else ("Always",)
+        if spec["template"]["spec"].get("restartPolicy", "Always") not in valid:
+            yield f"the API server refuses it unless the template's restartPolicy is {' or '.join(valid)}"
 
 
 def _group(version: str) -> str:

@@ -31,6 +31,9 @@ def load_documents(text: str) -> list[Any]:
         found = f" in {line[0][max(mark.column - 60, 0) : mark.column + 40].rstrip()!r}" if any(line) else ""
         opened = error.context_mark
         context = f" ({error.context} from line {opened.line + 1})" if opened and opened.line != mark.line else ""
+        if (pasted := text.find("\N{NO-BREAK SPACE}")) >= 0:
+            number = text.count("\n", 0, pasted) + 1
+            context += f"; line {number} has a no-break space"
         raise InputError(f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}{found}{context}") from None
     except yaml.reader.ReaderError as error:
         number = text.encode().count(b"\n", 0, error.position) + 1

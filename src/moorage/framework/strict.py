@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 def convert_strictly(document: Any, kind: type[T], where: str = "") -> T:
     try:
-        return msgspec.convert(_checked(document, inspect.type_info(kind), where), kind)
+        return msgspec.convert(document and _checked(document, inspect.type_info(kind), where), kind)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         raise InputError(f"{(where + path.rstrip('`')).lstrip('.') or 'configuration'}: {problem}") from None

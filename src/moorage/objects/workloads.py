@@ -66,6 +66,7 @@ class Ordinals(Struct, frozen=True):
 
 class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    service_name: str = ""
     pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
     update_strategy: Strategy = Strategy()
     ordinals: Ordinals = Ordinals()
@@ -103,6 +104,7 @@ class DaemonSet(KubeObject, frozen=True):
 class JobSpec(WorkloadSpec, frozen=True):
     parallelism: Count | None = None
     completions: Count | None = None
+    completion_mode: str = "NonIndexed"
     suspend: bool = False
     backoff_limit: Count | None = None
     pod_failure_policy: dict[str, object] | None = None

@@ -59,7 +59,7 @@ class Admission:
         if spec.runtime_class_name:
             spec = self._with_runtime_class(spec)
         priority = self._priority_class(spec)
-        validate_pod(spec)
+        validate_pod(spec, meta.labels)
         if ranges:
             limit_range.check_pod(spec, ranges)
         spec = replace(

@@ -9,6 +9,7 @@ from moorage.objects.quantity import CPU, MEMORY, amount, format_amount
 from moorage.objects.requests import pod_limits, pod_requests
 from moorage.objects.selectors import Requirement
 from moorage.objects.volumes import PersistentVolumeClaim
+from moorage.objects.workloads import Workload
 from moorage.planning.admission.refusal import RefusedError
 
 Consumer = Pod | PersistentVolumeClaim
@@ -42,6 +43,18 @@ class Quotas:
                     for title, values in (("requested", wanted), ("used", used), ("limited", hard))
                 )
                 raise RefusedError(f"exceeded quota: {quota.name}, {', '.join(figures)}")
+
+    def check_another(self, workload: Workload, present: int) -> None:
+        """For a limit such as count/deployments.apps. `present` is how many of the kind the namespace has."""
+        group = workload.api.version.rpartition("/")[0]
+        names = (
+            [f"count/{workload.api.plural}.{group}"] if group else [f"count/{workload.api.plural}", workload.api.plural]
+        )
+        for quota in self.by_namespace.get(workload.namespace, ()):
+            for name in names:
+                if name in quota.spec.hard and present >= (limit := amount(name, quota.spec.hard[name])):
+                    figures = f"requested: {name}=1, used: {name}={present}, limited: {name}={limit}"
+                    raise RefusedError(f"exceeded quota: {quota.name}, {figures}")
 
     def _covering(self, consumer: Consumer) -> list[ResourceQuota]:
         return [

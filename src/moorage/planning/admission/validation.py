@@ -1,43 +1,77 @@
-"""The API server's validation, as far as it concerns the fields that scheduling reads."""
+"""The API server's validation of a pod, as far as it concerns the fields that scheduling reads."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from moorage.errors import did_you_mean
-from moorage.objects.affinity import Affinity
-from moorage.objects.pod import PodSpec, ResourceRequirements
-from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, is_extended, nanos
-from moorage.objects.selectors import Selector, compile_selector
+from moorage.objects.affinity import Affinity, TopologySpreadConstraint
+from moorage.objects.pod import Container, Pod, PodSpec, ResourceRequirements
+from moorage.objects.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, amount, is_extended, nanos
+from moorage.objects.requests import pod_requests
+from moorage.objects.selectors import Expression, LabelSelector
 from moorage.objects.taints import Toleration
-from moorage.objects.workloads import (
-    TEMPLATE_DIGEST,
-    CronJob,
-    DaemonSet,
-    Deployment,
-    Job,
-    ReplicationController,
-    StatefulSet,
-    Workload,
-)
 from moorage.planning.admission.refusal import RefusedError
 
 _STANDARD = frozenset((CPU, MEMORY, EPHEMERAL_STORAGE))
 _NO_AFFINITY = PodSpec().affinity
+_WORD = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+_LABEL = rf"([-.a-z0-9]{{1,253}}/)?{_WORD}=({_WORD})?"
 
 
-def validate_pod(spec: PodSpec) -> None:
+def validate_pod(spec: PodSpec, labels: Mapping[str, str]) -> None:
+    for key, value in (*labels.items(), *spec.node_selector.items()):
+        if not _is_label(key, value):
+            rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+            raise RefusedError(f"{key!r:.320}: {value!r:.80} is not a valid label; names and values have {rule}")
+    if spec.node_name and spec.scheduling_gates:
+        raise RefusedError("spec.nodeName may not be set while there are schedulingGates")
     if not spec.containers:
         raise RefusedError("spec.containers: a pod needs at least one container")
     for container in spec.containers + spec.init_containers:
         resources = container.resources
         if resources.limits or not _STANDARD.issuperset(resources.requests):
             _validate_resources(f"container {container.name}", resources)
+        if container.ports:
+            _validate_ports(container, spec.host_network)
     if spec.resources:
-        _validate_resources("spec.resources", spec.resources)
+        _validate_pod_resources(spec, spec.resources)
     for toleration in spec.tolerations:
         _validate_toleration(toleration)
-    for constraint in spec.topology_spread_constraints:
-        if constraint.max_skew < 1 or constraint.min_domains < 1:
-            raise RefusedError(f"spread over {constraint.topology_key}: maxSkew and minDomains must be at least 1")
+    if spec.topology_spread_constraints:
+        _validate_spread(spec.topology_spread_constraints, labels)
     if spec.affinity is not _NO_AFFINITY:
         _validate_affinity(spec.affinity)
+
+
+@lru_cache(maxsize=1 << 10)
+def _is_label(key: str, value: str) -> bool:
+    return bool(re.fullmatch(_LABEL, f"{key}={value}"))
+
+
+def _validate_ports(container: Container, host_network: bool) -> None:
+    taken = set()
+    for port in container.ports:
+        where = f"container {container.name}: port {port.host_port or port.container_port}"
+        if port.protocol not in ("", "TCP", "UDP", "SCTP"):
+            raise RefusedError(f"{where}: protocol {port.protocol!r} must be TCP, UDP or SCTP")
+        if not (0 <= port.host_port < 1 << 16 and 0 <= port.container_port < 1 << 16):
+            raise RefusedError(f"{where}: ports must be between 1 and 65535")
+        if host_network and port.host_port != port.container_port:
+            raise RefusedError(f"{where}: with hostNetwork, hostPort must equal containerPort")
+        if (address := (port.host_ip, port.host_port, port.protocol or "TCP")) in taken and port.host_port:
+            raise RefusedError(f"{where}: the hostPort is given twice")
+        taken.add(address)
+
+
+def _validate_pod_resources(spec: PodSpec, resources: ResourceRequirements) -> None:
+    _validate_resources("spec.resources", resources)
+    summed = pod_requests(Pod(spec=replace(spec, resources=None, overhead={})))
+    for name, request in resources.requests.items():
+        if amount(name, request) < summed.get(name, 0):
+            raise RefusedError(f"spec.resources: the {name} request of {request} is below the containers' requests")
 
 
 def _validate_resources(where: str, resources: ResourceRequirements) -> None:
@@ -61,6 +95,43 @@ def _validate_toleration(toleration: Toleration) -> None:
         raise RefusedError(f"toleration {toleration.key}: value must be empty when operator is Exists")
     if toleration.operator != "Exists" and not toleration.key:
         raise RefusedError("toleration: operator must be Exists when key is empty")
+    if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+        raise RefusedError(f"toleration {toleration.key}: effect must be NoExecute when tolerationSeconds is set")
+
+
+def _validate_spread(constraints: Iterable[TopologySpreadConstraint], labels: Mapping[str, str]) -> None:
+    seen = set()
+    for rule in constraints:
+        where, selector = f"spread over {rule.topology_key}", rule.label_selector
+        if not rule.topology_key:
+            raise RefusedError("topologySpreadConstraints: topologyKey may not be empty")
+        if rule.max_skew < 1 or rule.min_domains < 1:
+            raise RefusedError(f"{where}: maxSkew and minDomains must be at least 1")
+        if rule.min_domains > 1 and rule.when_unsatisfiable != "DoNotSchedule":
+            raise RefusedError(f"{where}: minDomains needs whenUnsatisfiable: DoNotSchedule")
+        if (rule.topology_key, rule.when_unsatisfiable) in seen:
+            raise RefusedError(f"{where}: {rule.when_unsatisfiable} is given twice")
+        seen.add((rule.topology_key, rule.when_unsatisfiable))
+        _validate_selector(where, selector, rule.match_label_keys)
+        if selector and (both := [k for k in rule.match_label_keys if k in selector.match_labels and k in labels]):
+            raise RefusedError(f"{where}: {both[0]} is in both matchLabelKeys and labelSelector")
+
+
+def _validate_selector(where: str, selector: LabelSelector | None, label_keys: Collection[str] = ()) -> None:
+    if selector is None and label_keys:
+        raise RefusedError(f"{where}: matchLabelKeys and mismatchLabelKeys need a labelSelector")
+    for expression in selector.match_expressions if selector else ():
+        if expression.operator in ("Gt", "Lt"):
+            raise RefusedError(f"{where} on {expression.key}: operator {expression.operator} is only for nodes")
+        _validate_expression(where, expression)
+
+
+def _validate_expression(where: str, expression: Expression) -> None:
+    where = f"{where} on {expression.key}: operator {expression.operator}"
+    if bool(expression.values) == (expression.operator in ("Exists", "DoesNotExist")):
+        raise RefusedError(f"{where} {'takes no values' if expression.values else 'needs values'}")
+    if expression.operator in ("Gt", "Lt") and len(expression.values) > 1:
+        raise RefusedError(f"{where} takes one value")
 
 
 def _validate_affinity(affinity: Affinity) -> None:
@@ -68,51 +139,14 @@ def _validate_affinity(affinity: Affinity) -> None:
         if not required.node_selector_terms:
             raise RefusedError("nodeAffinity: nodeSelectorTerms must have at least one term")
         for expression in (e for term in required.node_selector_terms for e in term.match_expressions):
-            if bool(expression.values) == (expression.operator in ("Exists", "DoesNotExist")):
-                need = "takes no values" if expression.values else "needs values"
-                raise RefusedError(f"nodeAffinity on {expression.key}: operator {expression.operator} {need}")
+            _validate_expression("nodeAffinity", expression)
+    for where, own in (("podAffinity", affinity.pod_affinity), ("podAntiAffinity", affinity.pod_anti_affinity)):
+        for term in (*own.required, *(preference.pod_affinity_term for preference in own.preferred)):
+            if not term.topology_key:
+                raise RefusedError(f"{where}: topologyKey may not be empty")
+            _validate_selector(where, term.label_selector, term.match_label_keys + term.mismatch_label_keys)
+            _validate_selector(where, term.namespace_selector)
     for rules in (affinity.node_affinity, affinity.pod_affinity, affinity.pod_anti_affinity):
         for preference in rules.preferred:
             if not 1 <= preference.weight <= 100:
                 raise RefusedError(f"affinity: weight {preference.weight} must be between 1 and 100")
-
-
-def validate_workload(new: Workload, old: Workload | None) -> None:
-    """`old` is the stored object that `new` is applied over."""
-    if isinstance(new, CronJob):
-        return
-    selector = _selector(new)
-    if selector and not isinstance(new, Job) and not selector.matches(new.spec.template.metadata.labels):
-        raise RefusedError(f"spec.selector ({selector}) does not match the template's labels")
-    if isinstance(new, Deployment | DaemonSet):
-        strategy = new.spec.strategy if isinstance(new, Deployment) else new.spec.update_strategy
-        surge, unavailable = strategy.rolling_update.max_surge, strategy.rolling_update.max_unavailable
-        if unavailable in (0, "0%") and (surge in (0, "0%") or (surge is None and isinstance(new, DaemonSet))):
-            raise RefusedError("maxUnavailable may not be 0 when maxSurge is 0")
-    if old is None or isinstance(old, CronJob | ReplicationController):
-        return
-    if isinstance(new, Job):
-        if new.metadata.annotations.get(TEMPLATE_DIGEST) != old.metadata.annotations.get(TEMPLATE_DIGEST):
-            raise RefusedError("a Job's spec.template is immutable; delete the Job or give the new one another name")
-    elif selector and selector != _selector(old):
-        raise RefusedError("spec.selector is immutable")
-    if isinstance(new, StatefulSet) and isinstance(old, StatefulSet) and _fixed_parts(new) != _fixed_parts(old):
-        raise RefusedError("a StatefulSet's volumeClaimTemplates and podManagementPolicy are immutable")
-
-
-def _selector(workload: Workload) -> Selector | None:
-    if isinstance(workload, CronJob) or not (selector := workload.spec.selector):
-        return None
-    return Selector.of(selector) if isinstance(selector, dict) else compile_selector(selector)
-
-
-def _fixed_parts(stateful_set: StatefulSet) -> object:
-    return stateful_set.spec.pod_management_policy, [
-        (
-            c.metadata.name,
-            c.spec.storage_class_name,
-            c.spec.access_modes,
-            *map(nanos, c.spec.resources.requests.values()),
-        )
-        for c in stateful_set.spec.volume_claim_templates
-    ]

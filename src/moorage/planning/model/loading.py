@@ -19,7 +19,8 @@ from moorage.objects.workloads import CronJob, DaemonSet, Job, Workload, templat
 from moorage.planning.admission.chain import Admission, Policies
 from moorage.planning.admission.defaults import with_resource_defaults
 from moorage.planning.admission.refusal import RefusedError
-from moorage.planning.admission.validation import validate_pod, validate_workload
+from moorage.planning.admission.validation import validate_pod
+from moorage.planning.admission.workload_validation import validate_workload
 from moorage.planning.assemble import build_engine
 from moorage.planning.controllers.base import check_count
 from moorage.planning.controllers.manager import CONTROLLERS
@@ -70,7 +71,9 @@ def load(
     _store_surroundings(model, contents)
     model.volumes.start(contents.of(PersistentVolumeClaim).values(), model.refused)
     for kind in CONTROLLERS:
-        for workload in contents.by_kind[kind].values():
+        for workload in sorted(
+            contents.by_kind[kind].values(), key=is_stored, reverse=True
+        ):  # quotas count those first
             _apply_workload(model, workload)
     _store_pods(model, contents)
     model.controllers.finish_loading()
@@ -149,8 +152,12 @@ def _apply_workload(model: Model, workload: Workload) -> None:
     if not is_stored(workload):
         try:
             validate_workload(workload, old if old and is_stored(old) else None)
-            if template_of(workload).spec.containers:  # without any, it only stands for the owner of listed pods
-                validate_pod(with_resource_defaults(template_of(workload).spec))
+            template = template_of(workload)
+            if template.spec.containers:  # without any, it only stands for the owner of listed pods
+                validate_pod(with_resource_defaults(template.spec), template.metadata.labels)
+            if old is None and workload.namespace in (quotas := model.admission.quotas).by_namespace:
+                present = model.objects(type(workload)).values()
+                quotas.check_another(workload, sum(other.namespace == workload.namespace for other in present))
         except RefusedError as refusal:
             model.refused[owner] = str(refusal)
             return

@@ -189,7 +189,9 @@ class Model:
     def _identity(self, text: str) -> tuple[str, str, str]:
         parts = text.split("/")
         if len(parts) not in (2, 3):
-            raise InputError(f"{text!r} is not an owner; write it like {self.namespace}/Deployment/{parts[-1]}")
+            known = (c.owner for c in self.controllers.by_name.values() if c.owner.endswith(f"/{parts[-1]}"))
+            example = next(known, f"{self.namespace}/Deployment/{parts[-1]}")
+            raise InputError(f"{text!r} is not an owner; write it like {example}")
         namespace, kind, name = [self.namespace, *parts][-3:]
         kind = kind.lower().partition(".")[0]
         return namespace, _SHORT_NAMES.get(kind, kind).removesuffix("s"), name
