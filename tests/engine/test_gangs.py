@@ -319,8 +319,10 @@ def test_preemption_prefers_single_pods_to_a_whole_gang():
     assert (s.node_of("urgent"), len(nodes_of(s, "a"))) == ("n3", 3)
 
 
-def test_a_gang_with_a_member_of_higher_priority_is_not_broken():
+def test_a_gang_with_a_member_of_higher_priority_is_not_broken_until_it_can_spare_another():
     s = cluster(1, 1)
     s.apply(group("a", 2), member("a", 0), member("a", 1, priority=100))
     s.apply(pod("urgent", requests={GPU: "1"}, priority=10))
     assert (s.node_of("urgent"), len(nodes_of(s, "a"))) == (None, 2)
+    s.patch("PodGroup", "a", {"spec": {"minMember": 1}})
+    assert ([write.pod.name for write in s.writes("DeleteVictim")], bool(s.node_of("urgent"))) == (["a-0"], True)

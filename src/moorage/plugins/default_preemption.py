@@ -30,7 +30,7 @@ class DefaultPreemptionArgs(Args, frozen=True):
 
 
 class DefaultPreemption(PostFilter):
-    """It is itself a rejector only of a pod that waits for victims to leave its nominated node."""
+    """It is itself a rejector of a pod that waits for its victims to leave, or from which a gang shields some."""
 
     args: DefaultPreemptionArgs
     watches = {PodDisruptionBudget}
@@ -57,8 +57,10 @@ class DefaultPreemption(PostFilter):
         if len(lower):
             lower = lower[diagnosis.resolvable[self.cluster.pods.column("row")[lower]]]
         gangs = GangVictims(self.cluster, pod) if len(lower) and self._gangs.key_of else None
+        shielded = False
         if gangs:
-            lower = gangs.takeable(lower)
+            takeable = gangs.takeable(lower)
+            lower, shielded = takeable, len(takeable) < len(lower)
         rows = np.flatnonzero(np.bincount(self.cluster.pods.column("row")[lower])) if len(lower) else lower
         dry_run = Diagnosis(diagnosis.node_count, np.ones(len(rows), np.bool_), np.zeros(len(rows), np.bool_))
         curable = int(diagnosis.resolvable.sum())
@@ -72,7 +74,8 @@ class DefaultPreemption(PostFilter):
             victims, violating = self._select_victims(pod, lower, gangs)
             if len(victims):
                 return PostFilterResult(candidates=self._ranked(victims, violating, gangs), rejectors={self.name})
-        return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=dry_run.rejectors)
+        rejectors = dry_run.rejectors | {self.name} if shielded else dry_run.rejectors
+        return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=rejectors)
 
     def _awaits_victims(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
         nomination = self.cluster.pods.nominated.get(pod.key)
