@@ -40,10 +40,37 @@ def min_resources(r):
     return {"minMember": 1, "minResources": {"cpu": str(r.randint(2, 5))}}
 
 
+def driver_or_bystander(r):
+    """Drivers ask for cpu and their groups for memory, so what they wait for may be on a node that they cannot use."""
+    if r.random() < 0.4:
+        return label(GROUP_LABEL, r.choice("gh")) | {"container": container(2)}
+    return {"container": memory_user(r)}
+
+
+def memory_user(r):
+    return container(resources={"requests": {"cpu": "0", "memory": f"{r.randint(0, 2)}Gi"}})
+
+
+def resize_bystander(world, r):
+    if (pod := world.pick("Pod", r)) and GROUP_LABEL not in pod["metadata"]["labels"]:
+        world.patch(pod, {"spec": {"containers": [memory_user(r)]}})
+
+
+def memory_room(r):
+    return {"status": {"allocatable": {"cpu": r.choice("18"), "memory": f"{r.randint(2, 5)}Gi"}}}
+
+
+def min_memory(r):
+    return {"minMember": 1, "minResources": {"memory": f"{r.randint(3, 6)}Gi"}}
+
+
 GANG_FEATURES = {
     "gangs": Feature(new_pod=[join], node=[room], objects=groups()),
     "gangs in one zone": Feature(new_pod=[join], node=[room, zone], objects=groups(annotations={SAME_TOPOLOGY: ZONE})),
     "gangs with minResources": Feature(new_pod=[join], node=[room], objects=groups(min_resources), moves=[resize]),
+    "drivers": Feature(
+        new_pod=[driver_or_bystander], node=[memory_room], objects=groups(min_memory), moves=[resize_bystander] * 3
+    ),
     "members leaving": Feature(moves=[relabel, terminate]),
 }
 

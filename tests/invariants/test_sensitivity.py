@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage import Filter, NodeChange, Permit, PostFilter, PreEnqueue, PreFilter, Reserve
+from moorage import Filter, NodeChange, Permit, PodChange, PostFilter, PreEnqueue, PreFilter, Reserve
 from moorage.cluster.changes import RowLog
 from moorage.cluster.cluster import Cluster
 from moorage.engine.queue import SchedulingQueue
@@ -33,17 +33,19 @@ FOCUS = {
     "VolumeBinding": [{"delayed claims"}, {"delayed claims", "permit"}],
     "VolumeZone": [{"zonal volumes"}],
     "DynamicResources": [{"devices"}, {"devices", "permit"}],
-    "Coscheduling": [
-        {"gangs", "members leaving", "other schedulers"},
-        {"gangs in one zone", "members leaving"},
-        {"gangs with minResources", "members leaving", "cordons", "conditions"},
-    ],
+    "Coscheduling": [{"gangs in one zone", "members leaving"}],
     "CheckNodeCondition": [{"conditions"}],
+    # Some events need other features than the rest of their plugin's.
+    ("Coscheduling", NodeChange.ALLOCATABLE): [{"drivers"}],
+    ("Coscheduling", PodChange.REMOVED): [{"drivers"}],
+    ("Coscheduling", PodChange.REQUESTS): [{"drivers"}],
 }
 
 # By plugin and event, such as ("NodePorts", "AssignedPodAdd"): those whose removal strands nobody, and why.
 REDUNDANT = {
     ("*", NodeChange.ADDED): "new nodes always count; declaring them only lets the hint turn some down",
+    ("Coscheduling", "UpdateNodeTaint"): "a waiting gang listens to every filter, and NodeUnschedulable has no hint",
+    ("Coscheduling", "UpdateNodeCondition"): "likewise, and CheckNodeCondition has no hint",
 }
 
 
@@ -74,7 +76,7 @@ def test_each_declared_event_is_needed(monkeypatch, plugin, change):
     monkeypatch.setattr(plugin, "reads", plugin.reads - {change})
     played = []
     with pytest.raises(StrandedError):
-        search(FOCUS[plugin.name], checks.nobody_is_stranded, played=played)
+        search(FOCUS.get((plugin.name, change), FOCUS[plugin.name]), checks.nobody_is_stranded, played=played)
     monkeypatch.undo()
     play(*played[-1], checks.nobody_is_stranded)  # it was the missing event that stranded the pod
 
@@ -147,7 +149,7 @@ def test_a_volume_given_twice_is_noticed(monkeypatch):
     monkeypatch.setattr(Supply, "_set_aside", lambda *_, **__: None)
     monkeypatch.setattr(volume_binding, "_unchanged", lambda _: {})
     with pytest.raises(AssertionError, match="given twice"):
-        search([{"delayed claims", "slow server"}], checks.no_rule_is_broken)
+        search([{"delayed claims", "slow server"}])  # it is the server that objects
 
 
 def test_a_leaky_trial_is_noticed(monkeypatch):
