@@ -134,7 +134,10 @@ class Source:
             self._note_list(name, document.get("metadata"))
             self._add_document(document.get("items"), name.removesuffix("List"))
         elif kind := self._recognise(name, document):
-            self._add_object(kind, without_nulls(document))
+            if decoded := _stored_object(kind, document):
+                self._keep(decoded)
+            else:
+                self._add_object(kind, without_nulls(document))
 
     def _add_object(self, kind: type[KubeObject], document: dict[str, Any]) -> None:
         metadata = document.get("metadata")
@@ -210,6 +213,17 @@ class Source:
         if warning not in warnings:
             warnings.append(warning)
         return not full
+
+
+def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject | None:
+    """Most of a dump needs neither its nulls removed nor its spelling checked."""
+    metadata = document.get("metadata")
+    if issubclass(kind, Workload) or not (isinstance(metadata, dict) and metadata.get("uid") and metadata.get("name")):
+        return None
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError:
+        return None
 
 
 def _restart_policy(decoded: Pod | Workload, document: dict[str, Any]) -> Iterator[str]:
