@@ -80,6 +80,11 @@ def test_a_fix_that_places_only_some_members_is_not_offered(both, members, enoug
     assert ("uncordon c" in fixes(explained)) == enough
 
 
+def test_a_request_is_lowered_only_as_far_as_the_gang_needs(both):
+    explained, _ = both(group(4), job(4, cpu="3"))
+    assert "lower the cpu request from 3 to 2 in 4 members" in fixes(explained)
+
+
 def test_members_beyond_the_minimum(both):
     explained, _ = both(group(3), job(5))
     assert explained.summary == "5 pods: 4 fit, 1 does not fit"
@@ -146,3 +151,5 @@ def test_the_table(moorage, write):
     _, output, _ = moorage("explain", "-f", *write([*NODES, group(9), job(9)]))
     assert output.count("cannot start") == 1
     assert "add 3 nodes like a → the gang starts on 5 nodes" in output
+    _, output, _ = moorage("explain", "-f", *write([*NODES, group(4), job(4)]))
+    assert output.count("pod group default/train would start with 4 members, on a and b") == 1

@@ -88,11 +88,11 @@ def _starting(model: Model, gang: Gang, tried: Arrangement, outcome: Arrangement
             answers[key] = replace(stuck, summary=summary, node=node, preemption=Preemption(node, victims))
     else:
         surveys: dict[object, PodExplanation] = {}
+        summary = f"{start}, on {listed(sorted(set(outcome.nodes.values())))}"
         for member in gang.members:
             if node := outcome.nodes.get(member.pod.key, ""):
                 if member.likeness not in surveys:
                     surveys[member.likeness] = survey(model, member.pod)
-                summary = f"would be bound to {node}; {start}"
                 answers[member.pod.key] = replace(surveys[member.likeness], state="fits", summary=summary, node=node)
     with gang.placed(outcome) as left:
         answers |= _beyond_the_minimum(model, gang, {pod.key for pod in left}, start)

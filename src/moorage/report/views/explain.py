@@ -29,7 +29,7 @@ def cards(explained: Iterable[PodExplanation]) -> Cards:
     alike: dict[tuple[object, ...], list[PodExplanation]] = {}
     for pod in sorted(explained, key=lambda pod: pod.state != "does not fit"):
         details = (tuple(group.blockers) for group in pod.groups)
-        key = (pod.owner, pod.state, pod.summary, pod.message, pod.node, *pod.notes, *details)
+        key = (pod.owner, pod.state, pod.summary, pod.message, None if pod.gang else pod.node, *pod.notes, *details)
         alike.setdefault(key, []).append(pod)
     return Cards([card(first, [pod.pod for pod in others]) for first, *others in alike.values()])
 
@@ -49,7 +49,8 @@ def _findings(pod: PodExplanation, *, alone: bool) -> Iterator[Block]:
         victims = pod.preemption.victims
         who, where = ("The gang preempts", "") if pod.gang else ("Preempts", f" on {pod.preemption.node}")
         yield Items([Item(f"{who} {some(victims, 5)}{where}", names=victims)])
-    yield from section("Best nodes", _ranking(pod))
+    if not pod.gang:  # a member's node depends on the other members', not on this ranking
+        yield from section("Best nodes", _ranking(pod))
     yield from section("Blockers", blockers(pod))
     fixes = Items([_fix(fix, whole_gang=bool(pod.gang)) for fix in pod.fixes], numbered=True)
     yield from section(f"Fixes{'' if alone or pod.gang else ' for one pod'}, each proved by a trial", fixes)

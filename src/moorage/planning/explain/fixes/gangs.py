@@ -1,7 +1,7 @@
 """Fixes for a gang. One counts only if the whole minimum then starts."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from moorage.engine.gang_placement import Arrangement, Member
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.node import Node
 from moorage.objects.podgroup import GROUP_LABEL, PodGroup, PodGroupSpec
+from moorage.planning.explain.fixes.resources import LOWER, lower_amounts, lower_to
 from moorage.planning.explain.fixes.search import MOST_FIXES, MOST_STEPS, applied, find_steps
 from moorage.planning.explain.fixes.steps import Step, misspelling_of, names_in
 from moorage.planning.explain.fixes.targets import ADD_NODE, add_copy, unused_names
@@ -24,7 +25,7 @@ def fixes_for_gang(model: Model, gang: Gang, tried: Arrangement) -> list[Fix]:
     """What would place the next member is tried for all that are like it."""
     with gang.placed(tried) as left:
         ideas = find_steps(model, left[0]) if left and not gang.incomplete else []
-    fixes = [fix for steps in ideas if (fix := _for_all(model, gang, left[0], steps))]
+    fixes = [fix for steps in ideas if (fix := _scaled_up(model, gang, left[0], steps))]
     return [*fixes[: MOST_FIXES - 1], *_smaller_group(gang, tried)]
 
 
@@ -54,9 +55,30 @@ def _proved(gang: Gang, *steps: str) -> Fix | None:
     )
 
 
+def _scaled_up(model: Model, gang: Gang, stuck: PodInfo, steps: Sequence[Step]) -> Fix | None:
+    """A number that suits one member, of nodes or in a request, is worked out again for the gang."""
+    kind = steps[0].kind if len(steps) == 1 else ""
+    if kind == ADD_NODE:
+        like = model.objects(Node)[steps[0].text.split()[-1]]
+        return _first(range(1, len(gang.members) + 1), lambda count: _with_nodes(model, gang, like, count))
+    if kind.startswith(LOWER):
+        return _lowered(model, gang, stuck, kind.removeprefix(LOWER))
+    return _for_all(model, gang, stuck, steps)
+
+
+def _first(numbers: range, attempt: Callable[[int], Fix | None]) -> Fix | None:
+    """By bisection: a number further on is taken to help at least as much."""
+    if not numbers or attempt(numbers[-1]) is None:
+        return None
+    return attempt(numbers[bisect_left(numbers[:-1], True, key=lambda number: attempt(number) is not None)])
+
+
+def _lowered(model: Model, gang: Gang, stuck: PodInfo, resource: str) -> Fix | None:
+    amounts = lower_amounts(stuck, resource)
+    return _first(amounts, lambda room: _for_all(model, gang, stuck, [lower_to(stuck, resource, room)]))
+
+
 def _for_all(model: Model, gang: Gang, stuck: PodInfo, steps: Sequence[Step]) -> Fix | None:
-    if len(steps) == 1 and steps[0].kind == ADD_NODE:
-        return _more_nodes(model, gang, model.objects(Node)[steps[0].text.rpartition(" ")[2]])
     owner, members = model.owner(stuck.object), []
     alike = {m.pod.key for m in gang.members if m.pod.shape is stuck.shape or model.owner(m.pod.object) == owner}
     with gang.engine.cluster.trial():
@@ -70,19 +92,11 @@ def _for_all(model: Model, gang: Gang, stuck: PodInfo, steps: Sequence[Step]) ->
         return _proved(gang._replace(members=members), *(step.text + scope * (step in edits) for step in steps))
 
 
-def _more_nodes(model: Model, gang: Gang, like: Node) -> Fix | None:
-    """The fewest that do. A node for each member is the most that can help."""
-
-    def with_copies(count: int) -> Fix | None:
-        with gang.engine.cluster.trial():
-            for name in unused_names(model, like, count):
-                add_copy(model, like, name)
-            return _proved(gang, f"add {plural(count, 'node') if count > 1 else 'a node'} like {like.name}")
-
-    most = len(gang.members)
-    if with_copies(most) is None:
-        return None
-    return with_copies(bisect_left(range(most), True, lo=1, key=lambda count: with_copies(count) is not None))
+def _with_nodes(model: Model, gang: Gang, like: Node, count: int) -> Fix | None:
+    with gang.engine.cluster.trial():
+        for name in unused_names(model, like, count):
+            add_copy(model, like, name)
+        return _proved(gang, f"add {plural(count, 'node') if count > 1 else 'a node'} like {like.name}")
 
 
 def _smaller_group(gang: Gang, tried: Arrangement) -> Iterator[Fix]:

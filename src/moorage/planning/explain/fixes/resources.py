@@ -25,8 +25,10 @@ from moorage.planning.explain.fixes.steps import (
     with_spec,
 )
 
-_DEEPEST_CUT = 0.9
-"""What is left after a deeper cut is hardly the same pod."""
+LOWER = "lower "
+"""With a resource's name, the kind of the step."""
+_SMALLEST_PART = 10
+"""What is left below a tenth of the request is hardly the same pod."""
 
 
 def lower_request(stuck: Stuck) -> Iterator[Step]:
@@ -37,14 +39,27 @@ def lower_request(stuck: Stuck) -> Iterator[Step]:
     row = np.array([stuck.cluster.nodes.row_of[stuck.node.name]])
     free = min(int(view.free(resource)[0]) for view in views(profile, pod, row))
     # The runtime's overhead is not the author's to lower.
-    overhead = amount(resource, pod.spec.overhead.get(resource, 0))
-    asked, room = pod.requests[resource] - overhead, _rounded(resource, free - overhead)
-    if not 0 < room < asked or (cut := 1 - room / asked) > _DEEPEST_CUT:
-        return
+    room = _rounded(resource, free - amount(resource, pod.spec.overhead.get(resource, 0)))
+    if room in lower_amounts(pod, resource):
+        yield lower_to(pod, resource, room)
+
+
+def lower_amounts(pod: PodInfo, resource: str) -> range:
+    """What the request may be lowered to, the largest first."""
+    asked, unit = _asked(pod, resource), 1 << 20 if resource in (MEMORY, EPHEMERAL_STORAGE) else 1
+    return range(_rounded(resource, asked - 1), max(asked - 1, 0) // _SMALLEST_PART, -unit)
+
+
+def lower_to(pod: PodInfo, resource: str, room: int) -> Step:
+    asked = _asked(pod, resource)
     parts = sum(resource in c.resources.requests for c in pod.spec.containers + pod.spec.init_containers)
     what = f"{resource} requests, in all," if parts > 1 else f"{resource} request"
     text = f"lower the {what} from {format_amount(resource, asked)} to {format_amount(resource, room)}"
-    yield Step(text, f"lower {resource}", SMALL + 4 * cut, partial(_lowered, resource, room))
+    return Step(text, LOWER + resource, SMALL + 4 * (1 - room / asked), partial(_lowered, resource, room))
+
+
+def _asked(pod: PodInfo, resource: str) -> int:
+    return pod.requests[resource] - amount(resource, pod.spec.overhead.get(resource, 0))
 
 
 def unknown_resource(stuck: Stuck) -> Iterator[Step]:
