@@ -5,7 +5,6 @@ import gc
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -45,9 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_moorage)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        if find_spec(f"moorage.cli.{name}"):
-            module = import_module(f"moorage.cli.{name}")
-            app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(getattr(module, name))
+        module = import_module(f"moorage.cli.{name}")
+        app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(getattr(module, name))
     try:
         app(arguments, prog_name="moorage")
     except MoorageError as error:

@@ -55,6 +55,18 @@ def changing(flags: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def seconds(flag: str, text: str, *, zero: bool = False) -> float:
+    from moorage.framework.config import parse_duration
+
+    try:
+        parsed = parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if parsed < 0 or not (parsed or zero):
+        raise InputError(f"{flag} must {'not be negative' if zero else 'be above zero'}")
+    return parsed
+
+
 def _counts(flag: str, assignments: list[str] | None, *, add_up: bool = False) -> dict[str, int]:
     """Parses repeated NAME=COUNT values. For a name given twice the last count holds, unless they add up."""
     parsed: dict[str, int] = {}

@@ -1,12 +1,15 @@
 """`moorage run`. Its flags are kube-scheduler's, and a few more."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 import typer
 
 from moorage.cli import _print_version
+from moorage.cli import reschedule as r
 from moorage.cli.go_flags import GoFlagsCommand
+from moorage.cli.options import seconds
 from moorage.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,6 +61,19 @@ def run(
         str, _option("DURATION", "Retry a parked pod after this long even if nothing changed.")
     ] = "5m",
     seed: Annotated[int, _option("N", "Fixes how ties are broken.", min=0)] = 0,
+    reschedule: Annotated[bool, typer.Option(help="As leader, move pods so that pending pods fit.")] = False,
+    reschedule_interval: Annotated[str, _option("DURATION", "The pause between plans.")] = "30s",
+    repair: r.Repair = False,
+    consolidate: r.Consolidate = False,
+    max_moves: r.MaxMoves = None,
+    move_jobs: r.MoveJobs = False,
+    move_unknown_controllers: r.MoveUnknown = False,
+    move_only_replicas: r.MoveOnly = False,
+    delete_emptydir_data: r.DeleteEmptyDir = False,
+    min_pending: r.MinPending = "30s",
+    move_timeout: r.MoveTimeout = "5m",
+    cooldown: r.Cooldown = "10m",
+    cordon: r.Cordon = False,
     logging_format: Annotated[Literal["text", "json"], typer.Option(help="How to write the log.")] = "text",
     verbosity: Annotated[int, typer.Option("--v", "-v", metavar="N", help="2 logs decisions, 3 everything.")] = 0,
     write_config_to: Annotated[str, _option("FILE", "Write the configuration in effect, and exit.")] = "",
@@ -65,6 +81,10 @@ def run(
     ignored: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Schedule a live cluster. kube-scheduler's other flags are accepted with a warning."""
+    moving = r.rescheduling(locals())
+    interval = seconds("--reschedule-interval", reschedule_interval)
+    if not reschedule and (idle := [name for name, value in moving.items() if value is True]):
+        raise InputError(f"--{idle[0].replace('_', '-')} needs --reschedule")
     import logging
 
     from msgspec.structs import replace
@@ -93,7 +113,7 @@ def run(
         resource_namespace=leader_elect_resource_namespace,
     )
     for name in sorted(election.keys() & {"lease_duration", "renew_deadline", "retry_period"}):
-        _seconds(f"--leader-elect-{name.replace('_', '-')}", election[name])
+        seconds(f"--leader-elect-{name.replace('_', '-')}", election[name])
     configuration = replace(
         configuration, client_connection=connection, leader_election=replace(configuration.leader_election, **election)
     )
@@ -112,8 +132,8 @@ def run(
         ),
         master=master,
         context=context,
-        api_timeout=_seconds("--kube-api-timeout", kube_api_timeout),
-        max_parked=_seconds("--pod-max-in-unschedulable-pods-duration", pod_max_in_unschedulable_pods_duration),
+        api_timeout=seconds("--kube-api-timeout", kube_api_timeout),
+        max_parked=seconds("--pod-max-in-unschedulable-pods-duration", pod_max_in_unschedulable_pods_duration),
         seed=seed,
     )
     if configuration.leader_election.leader_elect:
@@ -126,6 +146,12 @@ def run(
     from moorage.live.scheduler import LeaderTask, run_scheduler
 
     leader_tasks: list[LeaderTask] = []
+    if reschedule:
+        from moorage.api import Moving, applying
+        from moorage.live.periodic_rescheduler import reschedule_periodically
+
+        rescheduling = applying(configuration, seed, cast(Moving, moving))
+        leader_tasks.append(partial(reschedule_periodically, rescheduling, interval))
     try:
         run_scheduler(configuration, settings, leader_tasks)
     except LeaseLostError as error:
@@ -135,18 +161,6 @@ def run(
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _seconds(flag: str, text: str) -> float:
-    from moorage.framework.config import parse_duration
-
-    try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from None
-    if seconds <= 0:
-        raise InputError(f"{flag} must be above zero")
-    return seconds
 
 
 def _configuration(path: str, names: list[str] | None) -> "KubeSchedulerConfiguration":

@@ -12,7 +12,7 @@ from moorage.cluster.node_table import NodeTable
 from moorage.cluster.pod_table import Placement, PodTable
 from moorage.cluster.shape import PodInfo, Shapes
 from moorage.cluster.store import Store
-from moorage.objects.meta import KubeObject
+from moorage.objects.meta import HOLD_UNTIL, KubeObject
 from moorage.objects.node import Node
 
 T = TypeVar("T", bound=KubeObject)
@@ -158,7 +158,9 @@ class Cluster:
         return [placement.pod for key, placement in residents.items() if key in self.pods.placed]
 
     def awaits_victims(self, pod: PodInfo, node: str) -> bool:
-        """Whether pods that it may have preempted are still leaving the node."""
+        """Whether pods that it may have preempted are still leaving the node, or the rescheduler is clearing it."""
+        if HOLD_UNTIL in pod.annotations:
+            return True
         return any(other.priority < pod.priority and other.object.preempted for other in self.pods_on(node))
 
     def nominated_node(self, key: str) -> str:

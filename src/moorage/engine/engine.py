@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from moorage.engine.attempts import Attempts
 from moorage.engine.extenders import Extenders
+from moorage.engine.holds import Holds
 from moorage.engine.inputs import Applied, Availability, Deleted, Done, Input, Tick
 from moorage.engine.observer import Observer
 from moorage.engine.pods import PodTracker
@@ -14,7 +15,7 @@ from moorage.framework.actions import Action
 from moorage.framework.config import Extender, KubeSchedulerConfiguration
 from moorage.framework.plugin import Handle
 from moorage.framework.profile import Profile
-from moorage.objects.meta import KubeObject
+from moorage.objects.meta import HOLD_UNTIL, KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.podgroup import PodGroup
@@ -43,6 +44,7 @@ class Engine:
         self.state = EngineState(handle, self.queue, Tasks(handle), Extenders(extenders, self.cluster), observer)
         self.attempts = Attempts(self.state)
         self.pods = PodTracker(self.state, self.attempts, self.profiles)
+        self.holds = Holds(self.state, lambda released: self.handle(Applied(released)))
 
     @property
     def kinds(self) -> set[type[KubeObject]]:
@@ -69,6 +71,11 @@ class Engine:
         return self.pods.known if kind is Pod else self.cluster.all(kind)
 
     def handle(self, event: Input) -> None:
+        if isinstance(event, Applied):
+            if self.holds.timers or HOLD_UNTIL in event.object.metadata.annotations:
+                event = Applied(self.holds.seen(event.object))
+        elif isinstance(event, Deleted) and self.holds.timers:
+            self.holds.forget(event.object)
         match event:
             case Done():
                 self.state.tasks.done(event)
@@ -80,7 +87,9 @@ class Engine:
                 self._change(type(new), new.key, new)
             case Deleted(old):
                 self._change(type(old), old.key, None)
-            case Tick(now):
+            case Tick(now, wall):
+                if wall is not None:
+                    self.holds.epoch = wall - now
                 self.state.handle.now = now
                 self.queue.tick()
                 self.state.tasks.tick()

@@ -133,15 +133,15 @@ def _why_not(member: Member, domain: Mask | None) -> str:
     return diagnosis.message
 
 
+def size(pod: PodInfo) -> tuple[int, ...]:
+    """For placing the largest pods first."""
+    devices = sum(value for name, value in pod.requests.items() if is_extended(name))
+    return devices, pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+
+
 def _orders(members: Sequence[Member]) -> Iterator[list[Member]]:
     """Large members first, as small ones would break up their room. Failing that, small ones may make up the number."""
-
-    def size(member: Member) -> tuple[int, ...]:
-        requests = member.pod.requests
-        devices = sum(value for name, value in requests.items() if is_extended(name))
-        return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
-
-    descending = sorted(members, key=size, reverse=True)
+    descending = sorted(members, key=lambda member: size(member.pod), reverse=True)
     yield descending
     if len({member.pod.shape for member in members}) > 1:
         yield descending[::-1]

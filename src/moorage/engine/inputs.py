@@ -43,6 +43,8 @@ class Tick:
     """Time has passed. `now` is in seconds, on any clock that never runs backwards."""
 
     now: float
+    wall: float | None = None
+    """The same moment in Unix time, for the times that objects state."""
 
 
 Input = Applied | Deleted | Availability | Done | Tick

@@ -40,7 +40,7 @@ class Driver:
 
     def _tick(self, now: float) -> None:
         self._told_time = now
-        self.engine.handle(Tick(now))
+        self.engine.handle(Tick(now, time.time()))
 
     def wake(self) -> None:
         """Call it after changing the engine other than through `feed`."""

@@ -23,6 +23,7 @@ MAX_BACKLOG = 50_000
 MAX_SERIES = 16_384
 SERIES_UPDATE_SECONDS = 300
 TRIES = 6
+_HOST = socket.gethostname()
 
 
 @dataclass(slots=True)
@@ -53,10 +54,28 @@ def _reference(obj: KubeObject) -> dict[str, str]:
     }
 
 
+def event_name(event: RecordEvent, nanoseconds: int) -> str:
+    return f"{event.regarding.name[:236].rstrip('.-')}.{nanoseconds:x}"
+
+
+def event_body(event: RecordEvent, name: str, when: str) -> dict[str, Any]:
+    body = {
+        "metadata": {"name": name},
+        "eventTime": when,
+        "reportingController": event.controller,
+        "reportingInstance": f"{event.controller}-{_HOST}"[:128],
+        "type": event.type,
+        "reason": event.reason,
+        "action": event.action,
+        "note": shorten(event.note),
+        "regarding": _reference(event.regarding),
+    }
+    return body | {"related": _reference(event.related)} if event.related else body
+
+
 class EventRecorder:
     def __init__(self, client: ApiClient, lane: Lane) -> None:
         self._client, self._lane = client, lane
-        self._host = socket.gethostname()
         self._series: OrderedDict[tuple[str, str, str], Series] = OrderedDict()
         self._last_stamp = 0
         self._complained = -float("inf")
@@ -74,7 +93,7 @@ class EventRecorder:
                 self._lane.add(partial(self._write, event, series.name, now, series.count))
             return
         self._last_stamp = max(self._last_stamp + 1, time.time_ns())
-        name = f"{event.regarding.name[:236].rstrip('.-')}.{self._last_stamp:x}"
+        name = event_name(event, self._last_stamp)
         if event.type == "Warning":
             self._series[key] = Series(name, 1, now)
             if len(self._series) > MAX_SERIES:
@@ -106,19 +125,7 @@ class EventRecorder:
             except ApiError as error:
                 if error.code != 404:  # events expire
                     raise
-        body |= {
-            "metadata": {"name": name},
-            "eventTime": when,
-            "reportingController": event.controller,
-            "reportingInstance": f"{event.controller}-{self._host}"[:128],
-            "type": event.type,
-            "reason": event.reason,
-            "action": event.action,
-            "note": shorten(event.note),
-            "regarding": _reference(event.regarding),
-        }
-        if event.related:
-            body["related"] = _reference(event.related)
+        body |= event_body(event, name, when)
         await self._client.request("POST", f"{collection}?fieldValidation=Ignore", body)
 
     def _complain(self, why: str) -> None:

@@ -1,9 +1,10 @@
 """Read a cluster once, for the offline commands."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from moorage.errors import ClusterUnreachableError
 from moorage.live.client import ApiClient, ApiError, Login, path_of
@@ -11,6 +12,8 @@ from moorage.live.credentials import CredentialSource
 from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
+
+T = TypeVar("T")
 
 ESSENTIAL = (Pod, Node)
 """Without these there is nothing to schedule. Any other kind may be absent or forbidden."""
@@ -35,32 +38,39 @@ def read_cluster(
 
     Raises InputError for a bad kubeconfig, and ClusterUnreachableError when the server fails or refuses pods or nodes.
     """
-    reading = _read(CredentialSource(kubeconfig, context), list(kinds), timeout)
+
+    async def read() -> ClusterContents:
+        login = await Login.open(CredentialSource(kubeconfig, context))
+        async with ApiClient(login, timeout=timeout) as client:
+            return await list_cluster(client, list(kinds))
+
+    return run_to_end(read())
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:  # a notebook, whose thread already runs a loop
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, reading).result()
-    return asyncio.run(reading)
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
-async def _read(source: CredentialSource, kinds: list[type[KubeObject]], timeout: float) -> ClusterContents:
-    login = await Login.open(source)
-    contents = ClusterContents(login.credentials.server, login.credentials.namespace)
-    async with ApiClient(login, timeout=timeout) as client:
-        results = await asyncio.gather(*(_list(client, kind) for kind in kinds))
-        for kind, result in zip(kinds, results, strict=True):
-            if not isinstance(result, ApiError):
-                contents.items[kind] = result
-            elif kind in ESSENTIAL or result.code not in (403, 404):
-                where = f"{contents.server}: " if result.code else ""
-                raise ClusterUnreachableError(f"cannot list {kind.api.plural}: {where}{result}")
-            elif await client.lacks(kind.api, result):
-                contents.absent.append(kind)
-            else:
-                contents.forbidden[kind] = str(result)
+async def list_cluster(client: ApiClient, kinds: list[type[KubeObject]]) -> ClusterContents:
+    contents = ClusterContents(client.login.credentials.server, client.login.credentials.namespace)
+    results = await asyncio.gather(*(_list(client, kind) for kind in kinds))
+    for kind, result in zip(kinds, results, strict=True):
+        if not isinstance(result, ApiError):
+            contents.items[kind] = result
+        elif kind in ESSENTIAL or result.code not in (403, 404):
+            where = f"{contents.server}: " if result.code else ""
+            raise ClusterUnreachableError(f"cannot list {kind.api.plural}: {where}{result}")
+        elif await client.lacks(kind.api, result):
+            contents.absent.append(kind)
+        else:
+            contents.forbidden[kind] = str(result)
     return contents
 
 

@@ -19,6 +19,8 @@ class Inventory:
     """Which is what a failed `helm template` leaves."""
     namespace: str = "default"
     """Of objects and names that give none."""
+    read_at: float = 0.0
+    """In Unix time. The rescheduler's holds that had lapsed by then count for nothing."""
     warnings: list[str] = field(default_factory=list)
 
 

@@ -11,12 +11,12 @@ from moorage.cluster.changes import PodChange
 from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.framework.events import ClusterEvent
-from moorage.framework.filtering import attribute, passing, views
+from moorage.framework.filtering import attribute, views
 from moorage.framework.plugin import Args, Handle, PostFilter
 from moorage.framework.results import Candidate, Diagnosis, PostFilterResult
 from moorage.objects.policy import PodDisruptionBudget
 from moorage.plugins.gang_victims import GangVictims
-from moorage.plugins.victims import group_starts, over_budget, rank_in_group
+from moorage.plugins.victims import group_starts, over_budget, rank_in_group, reprieve
 
 _POSITIVE = 2**31
 """Added to priorities before they are summed, so that more victims never look cheaper."""
@@ -84,22 +84,14 @@ class DefaultPreemption(PostFilter):
         return self.cluster.awaits_victims(pod, nomination.node)
 
     def _select_victims(self, pod: PodInfo, slots: Ints, gangs: GangVictims | None) -> tuple[Ints, Mask]:
-        """With all `slots` removed, puts back in rounds, one pod per node in each, those that the pod can live with.
-
-        Returns the rest, node by node with the most important first, and which of them exceed a disruption budget.
-        """
+        """Those that must go, node by node with the most important first, and which of them exceed a budget."""
         column = self.cluster.pods.column
         slots = slots[np.lexsort((column("start")[slots], -column("priority")[slots], column("row")[slots]))]
         rows, violating = column("row")[slots], over_budget(self.cluster, slots)
         turn = np.empty(len(slots), np.int64)
         spared_first = (~gangs.breaking(slots),) if gangs else ()
         turn[np.lexsort((*spared_first, ~violating, rows))] = rank_in_group(rows)
-        removed = np.ones(len(slots), np.bool_)
-        for round_ in range(int(turn.max()) + 1):
-            tried = np.flatnonzero(turn == round_)
-            removed[tried] = False
-            for nodes in views(self.profile, pod, rows[tried], slots[removed]):
-                removed[tried] |= ~passing(self.profile, pod, nodes)
+        removed = reprieve(self.profile, pod, slots, turn)
         return slots[removed], violating[removed]
 
     def _ranked(self, victims: Ints, violating: Mask, gangs: GangVictims | None) -> Iterator[Candidate]:

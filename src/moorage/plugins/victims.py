@@ -4,6 +4,9 @@ import numpy as np
 
 from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.cluster import Cluster
+from moorage.cluster.shape import PodInfo
+from moorage.framework.filtering import passing, views
+from moorage.framework.profile import Profile
 from moorage.objects.policy import PodDisruptionBudget
 
 
@@ -16,6 +19,20 @@ def rank_in_group(keys: Ints) -> Ints:
     """Each entry's position within its run of equal keys."""
     starts = group_starts(keys)
     return np.arange(len(keys)) - np.repeat(starts, np.diff(starts, append=len(keys)))
+
+
+def reprieve(profile: Profile, pod: PodInfo, slots: Ints, turn: Ints) -> Mask:
+    """With all `slots` removed, puts back those that the pod can live with, and returns the rest.
+
+    `turn` gives each its round, of which no two on a node may have the same.
+    """
+    rows, removed = profile.cluster.pods.column("row")[slots], np.ones(len(slots), np.bool_)
+    for round_ in range(int(turn.max()) + 1):
+        tried = np.flatnonzero(turn == round_)
+        removed[tried] = False
+        for nodes in views(profile, pod, rows[tried], slots[removed]):
+            removed[tried] |= ~passing(profile, pod, nodes)
+    return removed
 
 
 def over_budget(cluster: Cluster, slots: Ints) -> Mask:

@@ -1,5 +1,7 @@
 """Job and CronJob. Nothing finishes during a simulation, so a Job shows the pods that it runs at once."""
 
+import math
+
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import CronJob, Job
@@ -18,9 +20,8 @@ class JobController(Controller[Job]):
 
     @property
     def over(self) -> bool:
-        limit = self.workload.spec.backoff_limit
         ended = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
-        return self._failures > (_DEFAULT_BACKOFF_LIMIT if limit is None else limit) or any(
+        return self._failures > self._backoff_limit or any(
             condition.type in ended and condition.status == "True" for condition in self.workload.status.conditions
         )
 
@@ -34,14 +35,27 @@ class JobController(Controller[Job]):
         super().update(workload)
 
     def disrupted(self, pod: Pod) -> None:
-        """An evicted pod counts against backoffLimit, unless the failure policy says to ignore disruptions."""
-        rules = (self.workload.spec.pod_failure_policy or {}).get("rules")
-        if not any(
-            isinstance(rule, dict) and rule.get("action") == "Ignore" and rule.get("onPodConditions")
-            for rule in (rules if isinstance(rules, list) else ())
-        ):
+        if not self._ignores_disruptions:
             self._failures += 1
             self._may_shrink = True
+
+    @property
+    def spare_evictions(self) -> float:
+        """An evicted pod counts against backoffLimit, unless the failure policy says to ignore disruptions."""
+        return math.inf if self._ignores_disruptions else self._backoff_limit - self._failures
+
+    @property
+    def _backoff_limit(self) -> int:
+        limit = self.workload.spec.backoff_limit
+        return _DEFAULT_BACKOFF_LIMIT if limit is None else limit
+
+    @property
+    def _ignores_disruptions(self) -> bool:
+        rules = (self.workload.spec.pod_failure_policy or {}).get("rules")
+        return any(
+            isinstance(rule, dict) and rule.get("action") == "Ignore" and rule.get("onPodConditions")
+            for rule in (rules if isinstance(rules, list) else ())
+        )
 
     def reconcile(self) -> None:
         self.refusal = ""

@@ -34,21 +34,28 @@ class ResourceClaims:
     def collect(self, pod: Pod) -> None:
         """For a pod that is gone: deletes the claims made for it, and deallocates shared ones that it used last."""
         made = {status.resource_claim_name for status in pod.status.resource_claim_statuses}
-        for name in sorted(filter(None, made | {entry.resource_claim_name for entry in pod.spec.resource_claims})):
-            claim = self._state.all(ResourceClaim).get(f"{pod.namespace}/{name}")
-            if claim is None:
-                continue
-            others = tuple(user for user in claim.status.reserved_for if user.name != pod.name)
-            if name in made:
+        for claim in filter(None, map(self._state.all(ResourceClaim).get, claims_used(pod))):
+            if claim.name in made:
                 self._state.drop(claim)
-            elif len(others) != len(claim.status.reserved_for):
-                allocation = claim.status.allocation if others else None
-                self._state.put(
-                    replace(claim, status=replace(claim.status, reserved_for=others, allocation=allocation))
-                )
+            elif (rest := released(claim, pod)) != claim:
+                self._state.put(rest)
 
     def copy_devices(self, node: str, copy: str) -> None:
         for original in [found for found in self._state.all(ResourceSlice).values() if found.spec.node_name == node]:
             pool = replace(original.spec.pool, name=f"{original.spec.pool.name}-{copy}")
             spec = replace(original.spec, node_name=copy, pool=pool)
             self._state.put(ResourceSlice(metadata=ObjectMeta(f"{original.name}-{copy}"), spec=spec))
+
+
+def claims_used(pod: Pod) -> list[str]:
+    names = {entry.resource_claim_name for entry in (*pod.status.resource_claim_statuses, *pod.spec.resource_claims)}
+    return [f"{pod.namespace}/{name}" for name in sorted(filter(None, names))]
+
+
+def released(claim: ResourceClaim, pod: Pod) -> ResourceClaim:
+    """The claim once the pod is gone. Its last user takes the allocation with it."""
+    others = tuple(user for user in claim.status.reserved_for if user.name != pod.name)
+    if len(others) == len(claim.status.reserved_for):
+        return claim
+    allocation = claim.status.allocation if others else None
+    return replace(claim, status=replace(claim.status, reserved_for=others, allocation=allocation))

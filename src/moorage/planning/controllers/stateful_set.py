@@ -82,6 +82,11 @@ class StatefulSetController(Controller[StatefulSet]):
     def successor(self, pod: Pod) -> Pod:
         return self._pod(self._ordinal(pod.key))
 
+    def awaited_by(self, key: str) -> list[str]:
+        """The pods that must be Ready before this one is created."""
+        ordered = self.workload.spec.pod_management_policy == "OrderedReady"
+        return [self._key(n) for n in range(self.workload.spec.ordinals.start, self._ordinal(key)) if ordered]
+
     def claims(self, pod: Pod) -> list[PersistentVolumeClaim]:
         """Those that the pod needs, whether or not they exist."""
         return [

@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from moorage.engine.inputs import Availability
+from moorage.engine.inputs import Availability, Tick
 from moorage.errors import InputError
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
@@ -59,6 +59,7 @@ def load(
         contents.of(StorageClass).values(),
     )
     engine = build_engine(configuration, seed=seed, preemption=preemption)
+    engine.handle(Tick(0.0, inventory.read_at))
     for kind, problem in inventory.unreadable.items():
         if not contents.of(kind):  # else a file supplies it
             engine.handle(Availability(kind, problem))

@@ -21,6 +21,9 @@ class Move(Record, frozen=True):
     outcome: Outcome = "planned"
     """Anything else only with --apply."""
 
+    def __str__(self) -> str:
+        return f"{self.pod} from {self.source} to {self.to or 'nowhere'} ({self.reason})"
+
 
 class Unhelped(Record, frozen=True):
     """A pod that stays pending, or stays where it breaks a rule."""
@@ -40,5 +43,7 @@ class Plan(Record, frozen=True):
     unhelped: list[Unhelped]
     nodes: list[NodeUsage]
     warnings: list[str]
+    complete: bool = True
+    """Nothing was left for a later plan on account of --max-moves, a spent budget or the like."""
     stopped: str | None = None
     """With --apply, why the plan was not carried out to its end."""

@@ -1,0 +1,152 @@
+"""Carries out a plan: one move at a time, each after the rest of its step has been proved again on the live cluster."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NoReturn
+
+from msgspec import structs
+
+from moorage.errors import ClusterUnreachableError, MoorageError
+from moorage.live.client import ApiClient, ApiError, Login
+from moorage.live.credentials import CredentialSource
+from moorage.live.moving import Mover
+from moorage.live.reader import ClusterContents, list_cluster, run_to_end
+from moorage.objects.kinds import KINDS
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
+from moorage.planning.model.model import Model
+from moorage.planning.reschedule.draft import Objection, Step
+from moorage.planning.reschedule.planner import plan, recheck
+from moorage.planning.reschedule.policy import Policy
+from moorage.planning.reschedule.results import Move, Outcome, Plan
+
+
+@dataclass(frozen=True)
+class Rescheduling:
+    policy: Policy
+    model_of: Callable[[ClusterContents], Model]
+    move_timeout: float = 300
+    cooldown: float = 600
+    cordon: bool = False
+
+
+class _StopError(MoorageError):
+    """Going on would be guesswork."""
+
+
+class Rescheduler:
+    """For one plan. `on_move` hears of each move once its outcome is known."""
+
+    def __init__(self, client: ApiClient, settings: Rescheduling, on_move: Callable[[Move], None]) -> None:
+        self._client, self._settings, self._on_move = client, settings, on_move
+        self._mover = Mover(client, settings.move_timeout)
+        self._policy = settings.policy
+        self._moves: list[Move] = []
+        self._successors: dict[str, str] = {}
+        """By the name that the plan knows a pod by, the name of its replacement."""
+
+    async def run(self) -> Plan:
+        model = await self._read()
+        try:
+            cooling = await self._mover.moved_lately(self._settings.cooldown)
+        except ApiError as error:
+            raise ClusterUnreachableError(f"cannot list events, which keep the cooldown: {error}") from error
+        self._policy = replace(self._policy, cooling=cooling, now=time.time())
+        result, steps = await asyncio.to_thread(plan, model, self._policy)
+        del model  # each move reads its own
+        self._moves = [structs.replace(move, outcome="not tried") for move in result.moves]
+        stopped, position = None, 0
+        try:
+            for step in steps:
+                await self._take(step, position)
+                position += sum(map(len, step.batches))
+        except (ApiError, MoorageError) as error:
+            stopped = str(error)
+        finally:
+            await self._mover.release()
+        return structs.replace(result, moves=self._moves, stopped=stopped, complete=result.complete and not stopped)
+
+    async def _read(self) -> Model:
+        contents = await list_cluster(self._client, list(KINDS.values()))
+        return await asyncio.to_thread(self._settings.model_of, contents)
+
+    async def _take(self, step: Step, position: int) -> None:
+        """`position` is that of the step's first move in the plan."""
+        async with AsyncExitStack() as unless_finished:
+            for number, batch in enumerate(step.batches):
+                model = await self._read()
+                rest = [[self._successors.get(key, key) for key in keys] for keys in step.batches[number:]]
+                proved = await asyncio.to_thread(recheck, model, self._policy, step._replace(batches=rest))
+                if isinstance(proved, Objection):
+                    raise _StopError(f"the plan no longer holds: {proved}")
+                if due := {index: proved[key] for index, key in enumerate(rest[0], position) if key in proved}:
+                    await self._prepare(model, step, due[min(due)].source, unless_finished)
+                    await self._move(model, due)
+                position += len(batch)
+            if not await self._mover.wait_for(partial(self._mover.none_pending, step.holds)):
+                raise _StopError(f"{next(iter(step.holds))} is still pending after the moves for it")
+            unless_finished.pop_all()
+
+    async def _prepare(self, model: Model, step: Step, source: str, unless_finished: AsyncExitStack) -> None:
+        nodes, pods = model.objects(Node), model.pods
+        if self._settings.cordon and step.goal == "consolidate" and not nodes[source].spec.unschedulable:
+            await self._mover.cordon(nodes[source], True)
+            unless_finished.push_async_callback(self._mover.cordon, nodes[source], False)
+        pending = [
+            (pods[key], node) for key, node in step.holds.items() if key in pods and not pods[key].spec.node_name
+        ]
+        await self._mover.hold(pending, [nodes[name] for name in step.closed if name in nodes])
+
+    async def _move(self, model: Model, due: Mapping[int, Move]) -> None:
+        """Several only for a gang that goes whole."""
+        for index, move in due.items():
+            pod = model.pods[move.pod]
+            try:
+                await self._mover.evict(pod)
+            except ApiError as error:
+                await self._stop(
+                    index, pod, "postponed" if error.code == 429 else "failed", f"was not evicted: {error}"
+                )
+            self._moves[index] = structs.replace(self._moves[index], outcome="deviated")  # until shown otherwise
+            await self._mover.record_move(pod, move.owner, f"Evicted from {move.source}: {move.reason}")
+        for index, move in due.items():
+            pod = model.pods[move.pod]
+            if not await self._mover.wait_for(partial(self._mover.is_gone, pod)):
+                await self._stop(index, pod, "deviated", f"is still terminating after {self._mover.timeout:g} s")
+            # A critical pod does not wait for its victims, which give way whatever becomes of them.
+            self._settle(index, "done", move.to if move.goal == "critical" else await self._followed(model, index, pod))
+
+    async def _followed(self, model: Model, index: int, old: Pod) -> str:
+        """Waits for the pod's replacement to be Ready, and returns its node."""
+        controller = model.controllers.of(old)
+        assert controller is not None
+        earlier = {pod.metadata.uid for pod in controller.active.values()}
+        new = await self._mover.wait_for(partial(self._mover.replacement, old, earlier))
+        if new is None:
+            await self._stop(index, old, "deviated", f"has no Ready replacement after {self._mover.timeout:g} s")
+        if new.spec.node_name == old.spec.node_name:
+            self._moves[index] = structs.replace(self._moves[index], to=new.spec.node_name)
+            await self._stop(index, old, "deviated", f"came back to {old.spec.node_name}")
+        self._successors[self._moves[index].pod] = new.key
+        return new.spec.node_name
+
+    async def _stop(self, index: int, pod: Pod, outcome: Outcome, reason: str) -> NoReturn:
+        self._settle(index, outcome, self._moves[index].to)
+        await self._mover.record_stop(pod, f"The plan stopped: the pod {reason}")
+        raise _StopError(f"{pod.key} {reason}")
+
+    def _settle(self, index: int, outcome: Outcome, to: str | None) -> None:
+        self._moves[index] = structs.replace(self._moves[index], outcome=outcome, to=to)
+        self._on_move(self._moves[index])
+
+
+def apply_once(source: CredentialSource, settings: Rescheduling, on_move: Callable[[Move], None]) -> Plan:
+    async def apply() -> Plan:
+        async with ApiClient(await Login.open(source)) as client:
+            return await Rescheduler(client, settings, on_move).run()
+
+    return run_to_end(apply())

@@ -1,0 +1,173 @@
+"""A plan in the making. Every goal only proposes steps; this is where each is proved, and kept or undone."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
+
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine.holds import closed
+from moorage.objects.devices import ResourceClaim
+from moorage.objects.pod import Pod
+from moorage.planning.controllers.resource_claims import claims_used, released
+from moorage.planning.explain.obstacles import barrier
+from moorage.planning.model.model import Model
+from moorage.planning.reschedule.disruption import Disruption
+from moorage.planning.reschedule.movability import Movability
+from moorage.planning.reschedule.policy import Policy
+from moorage.planning.reschedule.results import Goal, Move
+from moorage.planning.reschedule.waiting import Kind, Waiting
+from moorage.planning.results import Placed
+
+T = TypeVar("T")
+
+FITS_NOWHERE = "fits on no other node"
+
+
+class Step(NamedTuple):
+    """Moves that serve one purpose. A replacement goes by the name of the pod that it replaces."""
+
+    goal: Goal
+    reason: str
+    batches: Sequence[Sequence[str]]
+    """The pods to evict: each alone, except for a gang that goes whole."""
+    holds: Mapping[str, str] = MappingProxyType({})
+    """By pending pod, the node where room is held for it."""
+    closed: Collection[str] = ()
+    """The nodes that take no pods meanwhile."""
+
+
+class Objection(NamedTuple):
+    pod: str
+    """Empty if no one pod is to blame."""
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.pod} {self.reason}".lstrip()
+
+    @property
+    def about_it(self) -> str:
+        """Where the pod has been named already."""
+        return f"it {self.reason}" if self.pod else self.reason
+
+
+class Draft:
+    """Use it inside a trial of the model's cluster, which it leaves as the plan would."""
+
+    def __init__(self, model: Model, policy: Policy) -> None:
+        self.model, self.policy, self.cluster = model, policy, model.engine.cluster
+        self.movability, self.disruption = Movability(model, policy), Disruption(model, policy)
+        self.waiting = Waiting(model.engine)
+        self.steps: list[Step] = []
+        self.moves: list[Move] = []
+        self.placed: list[Placed] = []
+        self.pending: dict[str, PodInfo] = {}
+        """The pods that were pending at the start."""
+        self.terminating: list[Pod] = []
+        self._closed: set[str] = set()
+        for key, pod in model.engine.pods.known.items():
+            if pod.terminating:
+                self.terminating.append(pod)
+            elif not pod.spec.node_name:
+                self.pending[key] = info = self.cluster.shapes.parse(pod)
+                if not barrier(model.engine, info):
+                    self.waiting.add(info)
+        for info, _ in self.waiting.schedule():  # these need no help: the scheduler is about to place them
+            self.disruption.arrived(info, by_a_move=False)
+
+    def objection(self, key: str, goal: Goal, together: Collection[str] = ()) -> Objection | None:
+        """Why the pod may not be evicted now."""
+        placement, urgent = self.cluster.pods.placed.get(key), goal == "critical"
+        if placement is None:
+            return Objection(key, "is gone")
+        reason = self.movability.bars(placement.pod, urgent) or self.disruption.bars(placement.pod, urgent, together)
+        return Objection(key, reason) if reason else None
+
+    def too_many(self, moves: int) -> Objection | None:
+        limit = self.policy.max_moves
+        if limit is None or len(self.moves) + moves <= limit:
+            return None
+        self.disruption.held_back = True
+        return Objection("", f"it would take the plan past --max-moves {limit}")
+
+    def take(self, step: Step, *, singly: bool = False, must_fit: bool = False) -> Objection | None:
+        """Adds the step to the plan, or changes nothing and says why.
+
+        `singly` places a gang's members without regard to its minimum, for a rehearsal. `must_fit` allows not even a
+        critical pod's victims to stay pending.
+        """
+        if objection := self.too_many(sum(map(len, step.batches))):
+            return objection
+        with self.cluster.trial() as trial, self.closing(step.closed):
+            if objection := self._play(step, singly, must_fit or step.goal != "critical"):
+                return objection
+            self._log(self.steps, step)
+            trial.commit()
+        return None
+
+    @contextmanager
+    def closing(self, names: Collection[str]) -> Iterator[None]:
+        """Meanwhile these nodes take no pods."""
+        newly = [node for name in set(names) - self._closed if (node := self.cluster.nodes.get(name))]
+        for node in newly:
+            self.cluster.set_node(closed(node))
+            self._closed.add(node.name)
+        try:
+            yield
+        finally:
+            for node in newly:
+                self.cluster.set_node(node)
+                self._closed.remove(node.name)
+
+    def _play(self, step: Step, singly: bool, must_fit: bool) -> Objection | None:
+        placed, waiting = self.cluster.pods.placed, self.waiting
+        helped = [pod for key in step.holds if (pod := waiting.find(key))]
+        for pod in helped:
+            self.cluster.nominate(pod, step.holds[pod.key])
+        # A gang cannot start before its last victim has gone, and trying it after each would be quadratic.
+        gang = waiting.kind(helped[0]) if helped and waiting.group(helped[0]) else None
+        for number, batch in enumerate(step.batches, 1):
+            if objection := self._move(batch, step, must_fit, gang if singly or number < len(step.batches) else None):
+                return objection
+        for pod in helped:
+            if pod.key not in placed and not (
+                singly and waiting.place(pod, Nodes(self.cluster).named(step.holds[pod.key]))
+            ):
+                return Objection("", f"{pod.key} would still not fit")
+        return None
+
+    def _move(self, batch: Sequence[str], step: Step, must_fit: bool, skip: Kind) -> Objection | None:
+        together = set(batch) if step.goal == "critical" else ()
+        sources = []
+        for key in batch:
+            if objection := self.objection(key, step.goal, together):
+                return objection
+            sources.append(self.cluster.pods.placed[key])
+            self._evict(sources[-1].pod)
+        arrivals = {pod.key: (pod, node) for pod, node in self.waiting.schedule([s.row for s in sources], skip)}
+        for key, (pod, node) in arrivals.items():
+            self.disruption.arrived(pod, by_a_move=True)
+            if key in self.pending and not self.disruption.evictions[key]:
+                self._log(self.placed, Placed(key, self.model.owner(pod.object), node))
+        for pod, source, _, _ in sources:
+            to = arrivals[pod.key][1] if pod.key in arrivals else None
+            if to is None and must_fit:
+                return Objection(pod.key, FITS_NOWHERE)
+            if to == source and len(batch) == 1:
+                return Objection(pod.key, "would come back to its node")
+            self._log(self.moves, Move(pod.key, source, to, step.reason, self.model.owner(pod.object), step.goal))
+        return None
+
+    def _evict(self, pod: PodInfo) -> None:
+        self.cluster.remove_pod(pod.key)
+        self.disruption.evicted(pod)
+        for key in claims_used(pod.object):
+            if claim := self.cluster.get(ResourceClaim, key):
+                self.cluster.put(released(claim, pod.object))
+        if (new := self.movability.replacement(pod)) and not barrier(self.model.engine, new):
+            self.waiting.add(new)
+
+    def _log(self, records: list[T], record: T) -> None:
+        records.append(record)
+        self.cluster.on_rollback(records.pop)

@@ -1,0 +1,152 @@
+"""The pods that must stay where they are, whatever else a plan does. Each reason reads on from the pod's name."""
+
+from msgspec.structs import replace
+
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine.extenders import manages
+from moorage.objects.node import HOSTNAME
+from moorage.objects.pod import Pod, PodSpec
+from moorage.objects.storage import PersistentVolume
+from moorage.planning.admission.chain import SYSTEM_PRIORITIES
+from moorage.planning.model.model import MIRROR, Model
+from moorage.planning.reschedule.policy import Policy
+from moorage.plugins.volumes.claims import claims_of
+
+CRITICAL_POD = "scheduler.alpha.kubernetes.io/critical-pod"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+_KNOWN_CONTROLLERS = {
+    "ReplicaSet": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "ReplicationController": "v1",
+    "Job": "batch/v1",
+}
+
+
+def is_critical(pod: PodInfo) -> bool:
+    annotated = pod.namespace == "kube-system" and CRITICAL_POD in pod.annotations
+    return annotated or pod.priority >= SYSTEM_PRIORITIES["system-cluster-critical"]
+
+
+def is_resident(pod: PodInfo) -> bool:
+    """It belongs to its node, and goes when the node does."""
+    owner = pod.object.metadata.controller
+    return MIRROR in pod.annotations or (owner is not None and owner.kind in ("DaemonSet", "Node"))
+
+
+class Movability:
+    """`urgent` says that a critical pod needs the room."""
+
+    def __init__(self, model: Model, policy: Policy) -> None:
+        self._model, self._policy, self._cluster = model, policy, model.engine.cluster
+        self._by_shape: dict[tuple[object, bool], str | None] = {}
+        self._replacements: dict[str, PodInfo | None] = {}
+
+    def bars_shape(self, pod: PodInfo, urgent: bool) -> str | None:
+        """The reasons that hold for all pods of its shape."""
+        if (pod.shape, urgent) not in self._by_shape:
+            self._by_shape[pod.shape, urgent] = self._bars_shape(pod, urgent)
+        return self._by_shape[pod.shape, urgent]
+
+    def bars(self, pod: PodInfo, urgent: bool) -> str | None:
+        return self.bars_shape(pod, urgent) or self._bars_pod(pod, urgent) or self._bars_replacement(pod, urgent)
+
+    def extended(self, pod: PodInfo) -> bool:
+        return any(manages(extender, pod) for extender in self._model.engine.configuration.extenders)
+
+    def replacement(self, pod: PodInfo) -> PodInfo | None:
+        """What its controller would create, under the pod's own name, so that claims made for the pod stand in."""
+        if pod.key not in self._replacements:
+            old, new = pod.object, self._model.replacement(pod.object)
+            if new is not None:
+                metadata = replace(new.metadata, name=old.name, uid=old.metadata.uid)
+                status = replace(new.status, resource_claim_statuses=old.status.resource_claim_statuses)
+                new = Pod(metadata, _with_injected(new.spec, old.spec), status)
+            self._replacements[pod.key] = self._cluster.shapes.parse(new) if new else None
+        return self._replacements[pod.key]
+
+    def _bars_shape(self, pod: PodInfo, urgent: bool) -> str | None:
+        owner, policy = pod.object.metadata.controller, self._policy
+        if pod.object.terminating:
+            return "is terminating"
+        if owner is None:
+            return "has no controller to replace it"
+        if owner.kind in ("DaemonSet", "Node"):
+            return "belongs to a DaemonSet" if owner.kind == "DaemonSet" else "is a mirror pod"
+        if len(budgets := self._model.budgets.covering(pod.object)) > 1:
+            return f"is under several disruption budgets: {', '.join(budget.key for budget in budgets)}"
+        if self.extended(pod):
+            return "is managed by an extender"
+        if urgent:
+            return None
+        known = owner.kind in _KNOWN_CONTROLLERS and owner.api_version in ("", _KNOWN_CONTROLLERS[owner.kind])
+        if not known and not policy.move_unknown_controllers:
+            return f"has an unknown controller, a {owner.kind} (use --move-unknown-controllers)"
+        if known and owner.kind == "Job" and not policy.move_jobs:
+            return "belongs to a Job (use --move-jobs)"
+        return None
+
+    def _bars_pod(self, pod: PodInfo, urgent: bool) -> str | None:
+        annotations, volumes = pod.annotations, pod.spec.volumes
+        if MIRROR in annotations:
+            return "is a mirror pod"
+        if is_critical(pod):
+            return "is critical"
+        for key, value in ((SAFE_TO_EVICT, "false"), (DO_NOT_DISRUPT, "true")):
+            if annotations.get(key) == value:
+                return f'is annotated {key}: "{value}"'
+        if annotations.get(SAFE_TO_EVICT) != "true" and any(volume.host_path for volume in volumes):
+            return "is tied to its node by a hostPath volume"
+        for claim in claims_of(self._cluster, pod):
+            if (volume := self._cluster.get(PersistentVolume, claim.spec.volume_name)) and self._is_local(volume):
+                return f"is tied to its node by the volume {volume.name}"
+        scratch = any(volume.empty_dir is not None or volume.ephemeral for volume in volumes)
+        if scratch and not urgent and not self._policy.delete_emptydir_data:
+            return "has emptyDir or ephemeral data (use --delete-emptydir-data)"
+        return None
+
+    def _bars_replacement(self, pod: PodInfo, urgent: bool) -> str | None:
+        new = self.replacement(pod)
+        if new is None:
+            return None if urgent else "would not be replaced"
+        if _pinned(new.spec):
+            return "has a template that pins a node"
+        if new.spec.scheduler_name not in self._model.engine.profiles:
+            return f"is for the scheduler {new.spec.scheduler_name!r}, which this configuration has no profile for"
+        return "is managed by an extender" if self.extended(new) else None
+
+    def _is_local(self, volume: PersistentVolume) -> bool:
+        if volume.spec.local or volume.spec.host_path:
+            return True
+        reach, nodes = volume.spec.node_affinity.required, Nodes(self._cluster)
+        return reach is not None and int((nodes.exists & nodes.matching(reach)).sum()) <= 1
+
+
+def _pinned(spec: PodSpec) -> bool:
+    required = spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    named = [
+        {
+            value
+            for rule in (*term.match_expressions, *term.match_fields)
+            if rule.key in (HOSTNAME, "metadata.name") and rule.operator == "In"
+            for value in rule.values
+        }
+        for term in terms
+    ]
+    one_node = all(named) and len(set().union(*named)) == 1
+    return one_node or bool(spec.node_name) or HOSTNAME in spec.node_selector
+
+
+def _with_injected(new: PodSpec, old: PodSpec) -> PodSpec:
+    """A webhook that added containers to the pod, such as a mesh's proxy, will add them to its replacement."""
+    names = {container.name for container in new.containers + new.init_containers}
+    if not names < {container.name for container in old.containers + old.init_containers}:
+        return new
+    return replace(
+        new,
+        containers=new.containers + tuple(c for c in old.containers if c.name not in names),
+        init_containers=new.init_containers + tuple(c for c in old.init_containers if c.name not in names),
+    )

@@ -1,0 +1,21 @@
+"""What the user allows a plan to do."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    repair: bool = False
+    consolidate: bool = False
+    max_moves: int | None = None
+    move_jobs: bool = False
+    move_unknown_controllers: bool = False
+    move_only_replicas: bool = False
+    delete_emptydir_data: bool = False
+    min_pending: float = 30
+    """For how many seconds the scheduler of a live cluster has a pod to itself."""
+    now: float | None = None
+    """When a live cluster was read, in Unix time. Files have no present."""
+    cooling: Set[str] = frozenset()
+    """The owners that have had a pod moved a short while ago."""

@@ -1,0 +1,101 @@
+"""The third goal: moves the pods that the filters would no longer put where they are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from moorage.cluster.arrays import Ints
+from moorage.cluster.delta import Delta
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.framework.filtering import rejections
+from moorage.objects.affinity import PodAffinity
+from moorage.objects.taints import Toleration
+from moorage.planning.reschedule.draft import Draft, Step
+from moorage.planning.reschedule.movability import is_resident
+from moorage.plugins.victims import group_starts, rank_in_group
+
+_RULES = {
+    "TaintToleration": "a taint",
+    "NodeAffinity": "node affinity",
+    "InterPodAffinity": "anti-affinity",
+    "PodTopologySpread": "topology spread",
+}
+"""By plugin, in the order of repair: moves for the first may mend the last on the way."""
+
+_NODE_STATE = "node.kubernetes.io/"
+"""A cordon is no request to drain, and Kubernetes has its own evictions for nodes that are unwell."""
+
+
+class _Breach(NamedTuple):
+    pod: PodInfo
+    plugin: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"breaks {_RULES[self.plugin]}: {self.detail}"
+
+
+def repair(draft: Draft) -> dict[str, str]:
+    """Returns, by pod, why each of the rest stays where it breaks a rule."""
+    table, unhelped = draft.cluster.pods, {}
+    for suspect in _in_order(draft, list(_breaches(draft, np.flatnonzero(table.column("placed"))))):
+        broken = breach(draft, suspect.key)  # an earlier move may have mended it
+        if broken and (objection := draft.take(Step("repair", broken, [[suspect.key]]))):
+            unhelped[suspect.key] = f"{broken}; but {objection.about_it}"
+    return unhelped
+
+
+def breach(draft: Draft, key: str) -> str | None:
+    """The first rule that a placed pod breaks."""
+    return next(map(str, _breaches(draft, np.array([draft.cluster.pods.placed[key].slot]))), None)
+
+
+def _breaches(draft: Draft, slots: Ints) -> Iterator[_Breach]:
+    """One pass of the filters for each shape, with each of its nodes short of one such pod."""
+    cluster, table = draft.cluster, draft.cluster.pods
+    shapes, rows = table.column("shape"), table.column("row")
+    slots = slots[np.lexsort((rows[slots], shapes[slots]))]
+    excused = tuple(Toleration(key, "Exists") for key, _ in cluster.nodes.taints if key.startswith(_NODE_STATE))
+    for alike in np.split(slots, group_starts(shapes[slots])[1:]) if len(slots) else ():
+        pod = table.at(alike[0]).pod
+        profile = draft.model.engine.profiles.get(pod.spec.scheduler_name)
+        if profile is None or is_resident(pod) or pod.object.terminating:
+            continue
+        one_each = rank_in_group(rows[alike]) == 0
+        nodes = Nodes(cluster, rows[alike[one_each]], Delta(cluster, removed=alike[one_each]))
+        positions, unjudged = np.cumsum(one_each) - 1, nodes.exists
+        filters = {plugin.name: plugin for plugin in profile.filter}
+        for name in filter(filters.__contains__, _RULES):
+            for rejection in rejections(filters[name], _probe(draft, pod, name, excused), nodes):
+                for index in np.flatnonzero((rejection.nodes & unjudged)[positions]):
+                    detail = rejection.detail(int(positions[index])) if rejection.detail else rejection.reason
+                    yield _Breach(table.at(alike[index]).pod, name, detail)
+                unjudged = unjudged & ~rejection.nodes
+
+
+def _probe(draft: Draft, pod: PodInfo, plugin: str, excused: tuple[Toleration, ...]) -> PodInfo:
+    """The pod, without the rules of this plugin that are not repaired."""
+    spec = pod.spec
+    if plugin == "TaintToleration" and excused:
+        spec = replace(spec, tolerations=spec.tolerations + excused)
+    elif plugin == "InterPodAffinity" and spec.affinity.pod_affinity.required:
+        spec = replace(spec, affinity=replace(spec.affinity, pod_affinity=PodAffinity()))
+    return pod if spec is pod.spec else draft.cluster.shapes.parse(replace(pod.object, spec=spec))
+
+
+def _in_order(draft: Draft, breaches: list[_Breach]) -> list[PodInfo]:
+    """By rule, and then always from the domain that is most crowded by now, which takes the fewest moves."""
+    crowds: Counter[object] = Counter()
+    ranked = []
+    for pod, plugin, _ in sorted(breaches, key=lambda breach: (-breach.pod.priority, breach.pod.key)):
+        node = draft.cluster.nodes.get(draft.cluster.pods.placed[pod.key].node)
+        assert node is not None
+        hard = [c for c in pod.spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
+        crowd = (draft.model.owner(pod.object), *(node.metadata.labels.get(c.topology_key) for c in hard[:1]))
+        crowds[crowd] += 1
+        ranked.append(((list(_RULES).index(plugin), -crowds[crowd], pod.key), pod))
+    return [pod for _, pod in sorted(ranked)]

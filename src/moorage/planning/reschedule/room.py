@@ -1,0 +1,154 @@
+"""The first two goals: room for critical pods at any price, and for the rest by moves alone."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from moorage.cluster.arrays import Mask
+from moorage.cluster.gangs import Gangs
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.shape import PodInfo
+from moorage.engine.gang_placement import size, too_few
+from moorage.framework.filtering import diagnose
+from moorage.objects.podgroup import PodGroup
+from moorage.planning.reschedule.draft import Draft, Step
+from moorage.planning.reschedule.movability import is_critical
+from moorage.planning.reschedule.results import Goal
+from moorage.planning.reschedule.search import Search
+
+MOST_DOMAINS = 10
+_STUCK_AFTER = 120
+"""A pod that has overstayed its grace period by this many seconds is not counted on to go."""
+
+
+def make_room(draft: Draft) -> dict[str, str]:
+    """Returns, by pod, why each of the rest stays pending."""
+    waiting, unhelped = draft.waiting, dict[str, str]()
+    soon, homeless = _placed_once_others_have_gone(draft), set[int]()
+    for kind in sorted(waiting.kinds(), key=lambda kind: not is_critical(waiting.pods(kind)[0])):
+        pods = waiting.pods(kind)
+        reasons = {pod.key: reason for pod in pods if (reason := _left_alone(draft, pod, soon))}
+        unhelped |= reasons
+        group = waiting.group(pods[0]) if pods else None
+        if group and draft.cluster.listener(Gangs).shortfall(group) > 0:
+            reason = next(iter(reasons.values()), None) or _for_gang(draft, group, pods, homeless)
+            unhelped |= {pod.key: reason for pod in pods if reason}
+        else:
+            unhelped |= _for_pods(draft, [pod for pod in pods if pod.key not in reasons], homeless)
+    return unhelped
+
+
+def _placed_once_others_have_gone(draft: Draft) -> set[str]:
+    cluster, now = draft.cluster, draft.policy.now
+    deadlines = {pod.key: pod.metadata.deletion_timestamp for pod in draft.terminating}
+    leaving = [key for key, due in deadlines.items() if not (now and due and now > due.timestamp() + _STUCK_AFTER)]
+    if not leaving:
+        return set()
+    with cluster.trial():
+        for key in leaving:
+            cluster.remove_pod(key)
+        return {pod.key for pod, _ in draft.waiting.schedule()}
+
+
+def _left_alone(draft: Draft, pod: PodInfo, soon: set[str]) -> str | None:
+    """Why the pod is the scheduler's business for now."""
+    policy = draft.policy
+    if draft.movability.extended(pod):
+        return "an extender manages it, and extenders are not asked about plans"
+    if pod.key in soon:
+        return "it fits once the pods that are terminating have gone"
+    if policy.now is None or draft.disruption.evictions[pod.key]:
+        return None
+    if node := draft.cluster.nominated_node(pod.key):
+        return f"it is already nominated for {node}"
+    condition = pod.object.condition("PodScheduled")
+    since = condition.last_transition_time if condition and condition.reason == "Unschedulable" else None
+    if since is None or policy.now - since.timestamp() < policy.min_pending:
+        draft.disruption.held_back = True
+        return f"it has not been Unschedulable for {policy.min_pending:g} s yet"
+    return None
+
+
+def _for_pods(draft: Draft, pods: Sequence[PodInfo], homeless: set[int]) -> dict[str, str]:
+    searches: dict[object, Search] = {}
+    failed: dict[object, str] = {}
+    unhelped = {}
+    for pod in pods:
+        likeness = draft.waiting.member(pod).likeness
+        if pod.key in draft.cluster.pods.placed:  # an earlier step made room for more than one
+            continue
+        if reason := failed.get(likeness) or _for_one(draft, pod, searches, homeless):
+            unhelped[pod.key] = failed[likeness] = reason
+    return unhelped
+
+
+def _for_one(
+    draft: Draft,
+    pod: PodInfo,
+    searches: dict[object, Search],
+    homeless: set[int],
+    among: Mask | None = None,
+    singly: bool = False,
+) -> str | None:
+    """Takes a step that places the pod, or says why there is none."""
+    if is_critical(pod):
+        # Among the cheapest clearings, one whose victims all fit elsewhere is best.
+        cheapest = Search(draft, pod, "critical", homeless, among, fit=False).cheapest()
+        if cheapest and Search(draft, pod, "critical", homeless, among).clear_for(pod, singly, cheapest.cost):
+            return None
+        search = Search(draft, pod, "critical", homeless, among, fit=False)
+    elif (likeness := draft.waiting.member(pod).likeness) in searches:
+        search = searches[likeness]
+    else:
+        search = searches[likeness] = Search(draft, pod, "make room", homeless, among)
+    return None if search.clear_for(pod, singly) else search.why_not
+
+
+def _for_gang(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[int]) -> str | None:
+    """Rehearses member by member, then proves the moves with room held for all at once."""
+    if reason := too_few(draft.cluster.listener(Gangs), group, len(pods)):
+        return reason
+    reasons = []
+    goal: Goal = "critical" if all(map(is_critical, pods)) else "make room"
+    for domain in _domains(draft, group, pods[0]):
+        with draft.cluster.trial():
+            first = len(draft.steps)
+            problem = _rehearse(draft, group, pods, set(homeless), domain)
+            batches = [batch for step in draft.steps[first:] for batch in step.batches]
+            holds = {pod.key: placed.node for pod in pods if (placed := draft.cluster.pods.placed.get(pod.key))}
+        if not problem:
+            step = Step(goal, f"makes room for pod group {group.key}", batches, holds)
+            objection = draft.take(step) if batches else "its members fit, but its minResources do not"
+            if objection is None:
+                return None
+            problem = str(objection)
+        reasons.append(problem)
+    return f"pod group {group.key} cannot start: {reasons[0]}"
+
+
+def _rehearse(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[int], domain: Mask | None) -> str:
+    gangs = draft.cluster.listener(Gangs)
+    searches: dict[object, Search] = {}
+    failed: dict[object, str] = {}
+    for pod in sorted(pods, key=size, reverse=True):
+        likeness = draft.waiting.member(pod).likeness
+        if gangs.shortfall(group) <= 0 or likeness in failed or draft.waiting.place(pod, domain):
+            continue
+        if reason := _for_one(draft, pod, searches, homeless, domain, singly=True):
+            failed[likeness] = reason
+    if (lacking := gangs.shortfall(group)) <= 0:
+        return ""
+    found = f"room can be made for {group.minimum - lacking} of its minimum of {group.minimum} members"
+    return f"{found}, and for the next {next(iter(failed.values()))}"
+
+
+def _domains(draft: Draft, group: PodGroup, pod: PodInfo) -> Iterator[Mask | None]:
+    """For a gang that must stay in one rack or zone, those with the most nodes that could serve."""
+    if not group.topology_key:
+        yield None
+        return
+    diagnosis = diagnose(draft.waiting.member(pod).profile, pod)
+    codes = Nodes(draft.cluster).domain(group.topology_key)
+    promise = np.bincount(codes, 2.0 * diagnosis.feasible + diagnosis.resolvable, 1)
+    for code in np.argsort(-promise, kind="stable")[: max(min(np.count_nonzero(promise), MOST_DOMAINS), 1)]:
+        yield codes == code

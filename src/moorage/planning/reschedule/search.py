@@ -1,0 +1,147 @@
+"""Finds room for pods of one kind: tries the cheapest clearing, rules out the pod that spoils it, and looks again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.shape import PodInfo
+from moorage.framework.filtering import diagnose
+from moorage.objects.podgroup import group_key
+from moorage.planning.reschedule.clearing import Clearing, clearings, on_curable_nodes
+from moorage.planning.reschedule.draft import FITS_NOWHERE, Draft, Objection, Step
+from moorage.planning.reschedule.movability import is_resident
+from moorage.planning.reschedule.results import Goal
+from moorage.planning.reschedule.waiting import node_local
+
+MOST_FAILED_TRIALS = 100
+
+
+class Search:
+    """One ranking of the nodes serves many pods, since each step is proved on the cluster as it then is."""
+
+    def __init__(
+        self, draft: Draft, like: PodInfo, goal: Goal, homeless: set[int], among: Mask | None = None, fit: bool = True
+    ) -> None:
+        """`homeless` collects the shapes that fit on no node. Without `fit`, victims may stay pending."""
+        self._draft, self._like, self._goal, self._among, self._fit = draft, like, goal, among, fit
+        self._profile = draft.waiting.member(like).profile
+        self._homeless = homeless
+        self._ruled_out: set[str] = set()
+        self._objections: dict[str, Objection] = {}
+        self._hopeless = ""
+        self._failures = self._news = 0
+        self._spoiled: tuple[float, ...] | None = None
+        self._clearings = self._vetted()
+
+    @property
+    def why_not(self) -> str:
+        if self._hopeless:
+            return f"no move would help: {self._hopeless}"
+        if self._failures >= MOST_FAILED_TRIALS:
+            return f"none of the {MOST_FAILED_TRIALS} smallest sets of moves works: {self._some_objections}"
+        if self._objections:
+            return f"no node can be cleared: {self._some_objections}"
+        return "no node would take it even without its pods of no higher priority"
+
+    @property
+    def _some_objections(self) -> str:
+        return "; ".join(map(str, list(self._objections.values())[-3:]))
+
+    def cheapest(self) -> Clearing | None:
+        return next(self._clearings, None)
+
+    def clear_for(self, pod: PodInfo, singly: bool = False, at_most: tuple[float, ...] | None = None) -> Step | None:
+        """Takes the cheapest step that places the pod, if there is one."""
+        while self._failures < MOST_FAILED_TRIALS and (clearing := self.cheapest()):
+            if at_most is not None and clearing.cost > at_most:
+                break
+            step = Step(self._goal, f"makes room for {pod.key}", self._batches(clearing), {pod.key: clearing.node})
+            objection = self._draft.take(step, singly=singly, must_fit=self._fit)
+            if objection is None:
+                self._news += 1
+                return step
+            self._rule_out(objection, clearing)
+            self._failures += not self._note_homeless(objection)
+        return None
+
+    def _vetted(self) -> Iterator[Clearing]:
+        """Ranks afresh when a node may have a second choice that is cheaper than the next node's first."""
+        draft, seen, urgent = self._draft, -1, self._goal == "critical"
+        while seen != self._news:
+            seen, self._spoiled = self._news, None
+            moved = (+draft.disruption.evictions).keys() | {placed.pod for placed in draft.placed}
+            for clearing in clearings(self._profile, self._like, self._slots(), moved, urgent=urgent):
+                if self._spoiled is not None and clearing.cost > self._spoiled:
+                    break
+                if objection := self._objection(clearing):
+                    self._rule_out(objection, clearing)
+                else:
+                    yield clearing
+
+    def _objection(self, clearing: Clearing) -> Objection | None:
+        draft = self._draft
+        together = {victim.key for victim in clearing.victims} if self._goal == "critical" else ()
+        for victim in clearing.victims:
+            if victim.priority > self._like.priority:  # a gang's member on another node
+                return Objection(clearing.victims[0].key, "is in a gang with pods of higher priority")
+            if self._fit and victim.shape.number in self._homeless:
+                return Objection(victim.key, FITS_NOWHERE)
+            if objection := draft.objection(victim.key, self._goal, together):
+                return objection
+        return draft.too_many(len(clearing.victims))
+
+    def _rule_out(self, objection: Objection, clearing: Clearing) -> None:
+        self._objections.setdefault(objection.reason, objection)
+        placed = self._draft.cluster.pods.placed
+        if objection.pod not in placed:
+            return
+        blamed = {objection.pod}
+        if placed[objection.pod].node != clearing.node:  # it was dragged in by the members of its gang
+            gang = group_key(placed[objection.pod].pod.object)
+            blamed = {victim.key for victim in clearing.victims if group_key(victim.object) == gang}
+        if not blamed <= self._ruled_out:
+            self._ruled_out |= blamed
+            self._news += 1
+            self._spoiled = self._spoiled or clearing.cost
+
+    def _note_homeless(self, objection: Objection) -> bool:
+        """Whether the pod's failure says as much about every pod of its shape."""
+        draft = self._draft
+        old = draft.cluster.pods.placed[objection.pod].pod if objection.reason == FITS_NOWHERE else None
+        if old is None or (new := draft.movability.replacement(old)) is None:
+            return False
+        profile = draft.waiting.member(new).profile
+        diagnosis = diagnose(profile, new)
+        if diagnosis.feasible.any() or not node_local(profile, diagnosis.rejectors):
+            return False
+        self._homeless.add(old.shape.number)
+        return True
+
+    def _slots(self) -> Ints:
+        """The pods that may be in the way, less those known to be immovable."""
+        draft, table = self._draft, self._draft.cluster.pods
+        diagnosis = diagnose(self._profile, self._like)
+        curable = diagnosis.resolvable if self._among is None else diagnosis.resolvable & self._among
+        self._hopeless = "" if diagnosis.resolvable.any() else diagnosis.message
+        slots = table.placed_below(self._like.priority + 1)
+        slots = on_curable_nodes(self._profile, self._like, slots[curable[table.column("row")[slots]]])
+        slots = slots[~np.isin(slots, [table.placed[key].slot for key in self._ruled_out if key in table.placed])]
+        _, first, shapes = np.unique(table.column("shape")[slots], return_index=True, return_inverse=True)
+        movable = np.ones(len(first), np.bool_)
+        for position, slot in enumerate(slots[first].tolist()):
+            pod = table.at(slot).pod
+            homeless = self._fit and pod.shape.number in self._homeless
+            if reason := FITS_NOWHERE if homeless else draft.movability.bars_shape(pod, self._goal == "critical"):
+                movable[position] = False
+                if not is_resident(pod):
+                    self._objections.setdefault(reason, Objection(pod.key, reason))
+        return slots[movable[shapes]]
+
+    def _batches(self, clearing: Clearing) -> list[list[str]]:
+        """A gang that goes whole goes at once, or its first replacements would start it again without the rest."""
+        batches: dict[str, list[str]] = {}
+        for victim in clearing.victims:
+            gang = group_key(victim.object) if self._goal == "critical" else ""
+            batches.setdefault(f"gang {gang}" if gang else victim.key, []).append(victim.key)
+        return list(batches.values())
