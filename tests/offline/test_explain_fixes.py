@@ -46,6 +46,12 @@ class Reader:
         spec = self.find("Node", name)["spec"]
         spec.update(unschedulable=False, taints=[t for t in spec.get("taints", ()) if "unschedulable" not in t["key"]])
 
+    def _do_move(self, key, source, target):
+        r"move (\S+) from (\S+) to ([^\s,]+)(?:, though .+)?"
+        spec = self.find("Pod", key)["spec"]
+        assert spec["nodeName"] == source
+        spec["nodeName"] = target
+
     def _do_repair(self, name):
         r"repair (\S+) \(.+\)"
         found = self.find("Node", name)

@@ -1,10 +1,11 @@
 """A slot for each placed or nominated pod, with the columns that preemption sorts and sums."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from moorage.cluster.arrays import Columns, Ints
+from moorage.cluster.arrays import Columns, Ints, Mask
 from moorage.cluster.shape import PodInfo
 
 NOT_STARTED = 2**62
@@ -77,6 +78,12 @@ class PodTable:
     def request(self, resource: str) -> Ints:
         self._write()
         return self.requests.get(resource, self.requests.zeros)[: len(self.slots)]
+
+    def among(self, keys: Iterable[str]) -> Mask:
+        """By slot, whether one of these pods is placed there."""
+        mask = np.zeros(len(self.slots), np.bool_)
+        mask[[self.placed[key].slot for key in keys if key in self.placed]] = True
+        return mask
 
     def placed_below(self, priority: int) -> Ints:
         """The slots of placed pods of lower priority."""

@@ -190,11 +190,13 @@ class InterPodAffinity(Filter, Score):
             codes = topology.codes(table.size)[: table.size]
             holders = np.flatnonzero((codes == codes[row]) & (tally.by_row(table.size)[: table.size] > 0))
             if codes[row] and len(holders):
-                other = next(p for p in self.cluster.pods_on(table.names[holders[0]]) if p.shape.number in tally.shapes)
+                other = min(
+                    p.key for p in self.cluster.pods_on(table.names[holders[0]]) if p.shape.number in tally.shapes
+                )
                 where = (
                     "on this node"
                     if term.topology_key == HOSTNAME
                     else f"in {term.topology_key}={topology.values[codes[row]]}"
                 )
-                parts.append(f"{other.key} runs {where}")
+                parts.append(f"{other} runs {where}")
         return ", ".join(dict.fromkeys(parts))

@@ -16,6 +16,7 @@ from moorage.framework.results import PluginError
 from moorage.framework.scoring import weighted_scores
 from moorage.objects.pod import Pod
 from moorage.planning.explain.fixes import find_fixes
+from moorage.planning.explain.fixes.moves import fixes_by_moving
 from moorage.planning.explain.grouping import describe
 from moorage.planning.explain.obstacles import SCHEDULER_NAME, Barrier, barrier, listed, obstacles
 from moorage.planning.explain.results import PodExplanation, Preemption
@@ -39,7 +40,7 @@ def judge(model: Model, pod: Pod) -> PodExplanation:
     held = barrier(model.engine, info)
     answer = _untried(held, blank) if held else judge_pending(model, info)
     if answer.state != "fits":
-        answer = replace(answer, fixes=find_fixes(model, info))
+        answer = replace(answer, fixes=fixes_by_moving(model, [pod]) + find_fixes(model, info))
         if not answer.fixes and not answer.preemption:
             answer = replace(answer, notes=[*answer.notes, NO_FIX])
     return answer

@@ -47,7 +47,7 @@ def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Set[str], *, u
     if gangs and urgent:
         counts = counts + gangs.toll(victims, table.column("placed"), cluster.nodes.size)[nodes].astype(np.int64)
     highest = np.maximum.reduceat(priorities[victims], starts)
-    again = np.add.reduceat(np.isin(victims, [table.placed[key].slot for key in moved if key in table.placed]), starts)
+    again = np.add.reduceat(table.among(moved)[victims], starts)
     costs = (highest, counts, np.add.reduceat(priorities[victims], starts)) if urgent else (again, counts, highest)
     placements, names = list(table.slots), list(cluster.nodes.names)
     for best in np.lexsort((np.add.reduceat(sizes[victims], starts), *costs[::-1])):
@@ -62,9 +62,11 @@ def on_curable_nodes(profile: Profile, pod: PodInfo, slots: Ints) -> Ints:
     if not len(slots):
         return slots
     column = profile.cluster.pods.column("row")
-    rows = np.unique(column[slots])
-    cured = np.logical_and.reduce([passing(profile, pod, nodes) for nodes in views(profile, pod, rows, slots)])
-    return slots[np.isin(column[slots], rows[cured])]
+    cured = np.bincount(column[slots]) > 0
+    rows = np.flatnonzero(cured)
+    for nodes in views(profile, pod, rows, slots):
+        cured[rows] &= passing(profile, pod, nodes)
+    return slots[cured[column[slots]]]
 
 
 def _sizes(profile: Profile, pod: PodInfo) -> Floats:

@@ -1,6 +1,6 @@
 """A plan in the making. Every goal only proposes steps; this is where each is proved, and kept or undone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
@@ -55,7 +55,8 @@ class Objection(NamedTuple):
 class Draft:
     """Use it inside a trial of the model's cluster, which it leaves as the plan would."""
 
-    def __init__(self, model: Model, policy: Policy) -> None:
+    def __init__(self, model: Model, policy: Policy, pods: Iterable[Pod]) -> None:
+        """Of `pods`, it takes note of those that are pending or terminating."""
         self.model, self.policy, self.cluster = model, policy, model.engine.cluster
         self.movability, self.disruption = Movability(model, policy), Disruption(model, policy)
         self.waiting = Waiting(model.engine)
@@ -66,11 +67,11 @@ class Draft:
         """The pods that were pending at the start."""
         self.terminating: list[Pod] = []
         self._closed: set[str] = set()
-        for key, pod in model.engine.pods.known.items():
+        for pod in pods:
             if pod.terminating:
                 self.terminating.append(pod)
             elif not pod.spec.node_name:
-                self.pending[key] = info = self.cluster.shapes.parse(pod)
+                self.pending[pod.key] = info = self.cluster.shapes.parse(pod)
                 if not barrier(model.engine, info):
                     self.waiting.add(info)
         for info, _ in self.waiting.schedule():  # these need no help: the scheduler is about to place them

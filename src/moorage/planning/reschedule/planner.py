@@ -23,7 +23,7 @@ def drafting(model: Model, policy: Policy) -> Iterator[Draft]:
     """An empty plan, with the model's pending pods. The model is left as it was."""
     try:
         with model.engine.cluster.trial():
-            yield Draft(model, policy)
+            yield Draft(model, policy, model.engine.pods.known.values())
     except PluginError as error:
         raise InputError(f"no plan can be proved: {error}") from error
 

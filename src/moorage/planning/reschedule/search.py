@@ -10,7 +10,6 @@ from moorage.framework.filtering import diagnose
 from moorage.objects.podgroup import group_key
 from moorage.planning.reschedule.clearing import Clearing, clearings, on_curable_nodes
 from moorage.planning.reschedule.draft import FITS_NOWHERE, Draft, Objection, Step
-from moorage.planning.reschedule.movability import is_resident
 from moorage.planning.reschedule.results import Goal
 from moorage.planning.reschedule.waiting import node_local
 
@@ -126,7 +125,7 @@ class Search:
         self._hopeless = "" if diagnosis.resolvable.any() else diagnosis.message
         slots = table.placed_below(self._like.priority + 1)
         slots = on_curable_nodes(self._profile, self._like, slots[curable[table.column("row")[slots]]])
-        slots = slots[~np.isin(slots, [table.placed[key].slot for key in self._ruled_out if key in table.placed])]
+        slots = slots[~table.among(self._ruled_out)[slots]]
         _, first, shapes = np.unique(table.column("shape")[slots], return_index=True, return_inverse=True)
         movable = np.ones(len(first), np.bool_)
         for position, slot in enumerate(slots[first].tolist()):
@@ -134,8 +133,7 @@ class Search:
             homeless = self._fit and pod.shape.number in self._homeless
             if reason := FITS_NOWHERE if homeless else draft.movability.bars_shape(pod, self._goal == "critical"):
                 movable[position] = False
-                if not is_resident(pod):
-                    self._objections.setdefault(reason, Objection(pod.key, reason))
+                self._objections.setdefault(reason, Objection(pod.key, reason))
         return slots[movable[shapes]]
 
     def _batches(self, clearing: Clearing) -> list[list[str]]:

@@ -28,10 +28,14 @@ class SameDraw(Random):
     """Breaks every tie alike, so that a step has the same outcome whenever it is replayed."""
 
     def __init__(self, draw: float) -> None:
+        super().__init__(0)
         self._draw = draw
 
     def random(self) -> float:
         return self._draw
+
+    def __copy__(self) -> "SameDraw":
+        return self
 
 
 class Waiting:
