@@ -15,6 +15,7 @@ from moorage.framework.filtering import diagnose, feasible
 from moorage.framework.scoring import weighted_scores
 from moorage.objects.kinds import KINDS
 from moorage.objects.node import HOSTNAME, ZONE
+from moorage.plugins.devices.ledger import Ledger
 from moorage.testing import node
 from tests.invariants.features import NODES
 from tests.invariants.gangs import could_start
@@ -166,6 +167,8 @@ def caches_are_fresh(world):
         engine.attempts.bindings or not world.at_rest
     ):
         return  # volumes and devices promised to a pod that is being bound are known to this engine alone
+    if engine.cluster.listener(Ledger).abandoned():
+        return  # and so are the devices of a write that timed out
     for kind, manifests in world.server.told.items():
         for manifest in manifests.values() if kind != "Pod" else ():
             (fresh.cluster.set_node if kind == "Node" else fresh.cluster.put)(decoded(manifest))
