@@ -8,6 +8,7 @@ from moorage import api
 from tests.offline.builders import SAMPLES
 
 OUTCOMES = [json.loads(line) for line in (SAMPLES / "outcomes.jsonl").read_text().splitlines()]
+MORE_OUTCOMES = [json.loads(line) for line in (SAMPLES / "more-outcomes.jsonl").read_text().splitlines()]
 CLUSTER = SAMPLES / "cluster.json"
 
 
@@ -27,6 +28,16 @@ def test_recorded_outcome(moorage, monkeypatch, recorded, seed):
     assert {owner: ours.get(owner, [0, 0]) for owner in recorded["bound_and_pending"]} == recorded["bound_and_pending"]
     assert [r["owner"] for r in result["rejected"]] == recorded["rejected"]
     assert (status, errors) == (0, "")
+
+
+@pytest.mark.parametrize("recorded", MORE_OUTCOMES, ids=lambda recorded: recorded["name"])
+def test_combined_changes(moorage, write, recorded):
+    """Each was made once to a restored copy of the cluster, under the real controllers and kube-scheduler of 1.34.3."""
+    _, output, _ = moorage(
+        "simulate", "-f", CLUSTER, "-f", *write(recorded["manifests"]), *recorded["args"], "-o", "json"
+    )
+    ours = {w["owner"]: [w["bound"], w["pending"]] for w in json.loads(output)["workloads"]}
+    assert {owner: counts for owner, counts in ours.items() if any(counts)} == recorded["bound_and_pending"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from moorage.cluster.nodes import Nodes
 from moorage.engine.engine import Engine
 from moorage.errors import InputError, did_you_mean
-from moorage.objects.meta import KubeObject
+from moorage.framework.actions import Action, DeleteVictim
+from moorage.objects.meta import Condition, KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.planning.admission.chain import Admission
@@ -219,6 +220,18 @@ class _Driver(OfflineDriver):
     @property
     def moves(self) -> int:
         return len(self._model.placed) + len(self._model.state.deleted)
+
+    def perform(self, action: Action) -> Any:
+        """Deleting a pod that is already terminating does not make it go any sooner."""
+        model = self._model
+        victim = model.pods.get(action.pod.key) if isinstance(action, DeleteVictim) else None
+        if victim is None or not victim.terminating:
+            return super().perform(action)
+        model.warn(f"{victim.key} is already terminating, and a pod that preempts it stays pending until it is gone")
+        conditions = (Condition("DisruptionTarget", "True", "PreemptionByScheduler"), *victim.status.conditions)
+        if not victim.preempted:
+            model.state.put_pod(replace(victim, status=replace(victim.status, conditions=conditions)))
+        return None
 
     def on_unscheduled(self, pod: Pod, message: str) -> None:
         self.refused_after[pod.key] = self.moves

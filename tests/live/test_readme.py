@@ -1,0 +1,28 @@
+"""The README's commands that need a cluster."""
+
+import json
+import shlex
+import subprocess
+
+from harness import until
+from harness.manifests import node, pod
+from harness.plane import MOORAGE
+from tests.offline.builders import ZONE, workload
+from tests.offline.test_readme import blocks
+
+
+def test_with_your_cluster(plane, api, tmp_path, monkeypatch):
+    *questions, run = (shlex.split(line, comments=True)[1:] for line in blocks("sh")[-1].splitlines())
+    api.create_all([node(zone, labels={ZONE: zone}) for zone in "ab"])
+    api.create_all([workload("Deployment", "web"), pod("waiting", schedulerName="moorage")])
+    (tmp_path / "release.yaml").write_text(json.dumps(workload("Deployment", "web", replicas=2)))
+    monkeypatch.setenv("KUBECONFIG", str(plane.kubeconfig))
+
+    for arguments in questions:
+        done = subprocess.run([*MOORAGE, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert (done.returncode, done.stderr) == (0, ""), arguments
+        assert done.stdout or (tmp_path / arguments[-1]).exists()
+    assert api.node_of("waiting") is None
+
+    plane.start("moorage", [*MOORAGE, *run])
+    until(lambda: api.node_of("waiting"), "the pod to be bound")
