@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,9 +15,11 @@ from msgspec.structs import replace
 
 from bench import workloads
 from harness.client import Json
+from moorage import api
 from moorage.framework.config import default_configuration
 from moorage.objects.kinds import KINDS
 from moorage.objects.meta import KubeObject
+from moorage.objects.podgroup import GROUP_LABEL
 from moorage.planning.assemble import build_engine
 from moorage.planning.offline import OfflineDriver
 
@@ -101,12 +104,37 @@ def churn(size: int) -> Figures:
     return figures | {"mib_at_the_end": resident_mib()}
 
 
+def gang(size: int, *, together: bool) -> Figures:
+    """A fifth as many pods as nodes, as one gang or singly."""
+    labels = {GROUP_LABEL: "job"} if together else {}
+    group = {"kind": "PodGroup", "metadata": {"name": "job", "namespace": "default"}, "spec": {"minMember": size // 5}}
+    members = [workloads.pod(f"job-{i}", labels, "1") for i in range(size // 5)]
+    return schedule(workloads.Workload([*workloads.nodes(size), group], members))
+
+
+def fragmented(size: int, *, from_empty: bool) -> Figures:
+    """Loads the cluster and plans room for its gang; or loads it with every pod pending, and schedules them."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"kind": "List", "items": workloads.fragmented(size, bound=not from_empty)}, file)
+        file.flush()
+        started = time.process_time()
+        placed = (api.simulate if from_empty else api.reschedule)(file.name).placed
+        seconds = time.process_time() - started
+    if len(placed) < size // 5:
+        raise SystemExit(f"only {len(placed)} pods were placed")
+    return {"seconds": seconds}
+
+
 CASES = {
     "mixed": lambda size: schedule(workloads.mixed(size)),
     "crowded": lambda size: schedule(workloads.mixed(size, apps=size, running=30 * size, always_select=True)),
     "none-parked": lambda size: parked(size, 0),
     "parked": lambda size: parked(size, 2 * size),
     "churn": churn,
+    "gang": lambda size: gang(size, together=True),
+    "singles": lambda size: gang(size, together=False),
+    "make-room": lambda size: fragmented(size, from_empty=False),
+    "from-empty": lambda size: fragmented(size, from_empty=True),
 }
 
 if __name__ == "__main__":

@@ -93,6 +93,23 @@ def preemption(size: int) -> Workload:
     return Workload([manifests.priority_class("high", 10), *nodes(count), *old], new)
 
 
+def fragmented(size: int, *, bound: bool) -> list[Json]:
+    """Each node is a quarter full, with two replicas, and a gang wants a fifth of the nodes whole."""
+    objects, apps = nodes(size), size // 10
+    for number in range(apps):
+        name, replica = f"a{number}", pod("", {"app": f"a{number}"}, "500m")
+        template = {"metadata": {"labels": {"app": name}}, "spec": replica["spec"]}
+        spec = {"replicas": 20, "selector": {"matchLabels": {"app": name}}, "template": template}
+        objects.append({"kind": "ReplicaSet", "metadata": {"name": name, "uid": name}, "spec": spec})
+    for i in range(20 * apps):
+        name = f"a{i % apps}"
+        objects.append(pod(f"old-{i}", {"app": name}, "500m", nodeName=node_name(i // 2) if bound else ""))
+        objects[-1]["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": name, "controller": True}]
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "job"}}
+    members = [pod(f"job-{i}", {"scheduling.x-k8s.io/pod-group": "job"}, "4") for i in range(size // 5)]
+    return [group | {"spec": {"minMember": size // 5}}, *members, *objects]
+
+
 WORKLOADS: dict[str, Callable[[int], Workload]] = {
     "basic": lambda n: alike(n, n // 5, n),
     "spread": lambda n: alike(n, n, n, APP, spread(APP, "DoNotSchedule", 5)),

@@ -104,6 +104,12 @@ class NodeTable:
             self.node_log.append(row)
         return changes
 
+    def hold_only(self, node: Node) -> None:
+        """For a table of one node. Replacing it costs only the differences."""
+        row = 0 if self.size else self._append()
+        self.names[row], self.row_of = node.name, {node.name: row}
+        self.set(row, node)
+
     def load(self, row: int, shape: Shape, sign: int) -> None:
         """Adds a pod's requests to a row, or takes them away."""
         totals, requested = self._loads[row], self.requested

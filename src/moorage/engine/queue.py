@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from moorage.cluster.cluster import Cluster
 from moorage.cluster.gangs import COSCHEDULING
 from moorage.cluster.shape import PodInfo
 from moorage.engine.entry import Entry, State
@@ -38,6 +39,7 @@ class SchedulingQueue:
         self._active, self._backoff, self._error_backoff = EntryHeap(), EntryHeap(), EntryHeap()
         self._counts: Counter[State] = Counter()
         self._serial = itertools.count(1)
+        self._scratch = Cluster()
         # Events since the oldest pod in flight was popped, and for each such pod how many had come before it.
         self._recent: deque[News] = deque()
         self._seen = 0
@@ -140,7 +142,7 @@ class SchedulingQueue:
     # Events and time
 
     def notify(self, event: ClusterEvent) -> None:
-        news = News(event, self._observer)
+        news = News(event, self._observer, self._scratch)
         if self._in_flight:
             self._recent.append(news)
             self._seen += 1

@@ -25,10 +25,11 @@ class News:
     node's arrival, so that neither a missing declaration nor a hint that compares old with new can lose it.
     """
 
-    def __init__(self, event: ClusterEvent, observer: Observer) -> None:
+    def __init__(self, event: ClusterEvent, observer: Observer, scratch: Cluster) -> None:
+        """`scratch` is a cluster for the news to keep one node in."""
         self.event = event
         self.updates_node = isinstance(event.old, Node) and isinstance(event.new, Node)
-        self._observer = observer
+        self._observer, self._scratch = observer, scratch
 
     def waker(self, entry: Entry) -> str | None:
         """The rejector that wants the pod tried again, if any does."""
@@ -67,20 +68,18 @@ class News:
 
     @cached_property
     def _old(self) -> "_LoneNode":
-        return _LoneNode(self.event.old)
+        return _LoneNode(self.event.old, self._scratch)
 
     @cached_property
     def _new(self) -> "_LoneNode":
-        return _LoneNode(self.event.new)
+        return _LoneNode(self.event.new, self._scratch)
 
 
 class _LoneNode:
     """One version of a node, in a cluster of its own: the real one has only the latest."""
 
-    def __init__(self, node: Node) -> None:
-        cluster = Cluster()
-        cluster.set_node(node)
-        self._nodes = Nodes(cluster)
+    def __init__(self, node: Node, scratch: Cluster) -> None:
+        self._node, self._scratch = node, scratch
         self._verdicts: dict[Hashable, bool] = {}
 
     def passes(self, plugin: Filter, pod: PodInfo) -> bool | None:
@@ -89,10 +88,16 @@ class _LoneNode:
             key = plugin.key(pod)
             name = (plugin, pod if key is None else key)
             if name not in self._verdicts:
-                self._verdicts[name] = not any(r.nodes[0] for r in rejections(plugin, pod, self._nodes))
+                self._verdicts[name] = not any(r.nodes[0] for r in rejections(plugin, pod, self._view()))
         except Exception:
             return None
         return self._verdicts[name]
+
+    def _view(self) -> Nodes:
+        table = self._scratch.nodes
+        if table.get(self._node.name) is not self._node:
+            table.hold_only(self._node)
+        return Nodes(self._scratch)
 
 
 def screening_filters(entry: Entry) -> list[Filter]:

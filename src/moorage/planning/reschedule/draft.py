@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 from moorage.cluster.nodes import Nodes
+from moorage.cluster.pod_table import Placement
 from moorage.cluster.shape import PodInfo
 from moorage.engine.holds import closed
 from moorage.objects.devices import ResourceClaim
@@ -23,6 +25,16 @@ from moorage.planning.results import Placed
 T = TypeVar("T")
 
 FITS_NOWHERE = "fits on no other node"
+
+
+class Rigour(Enum):
+    """Only a proof goes into a plan. The others choose the moves for a gang, one member at a time."""
+
+    PROOF = auto()
+    REHEARSAL = auto()
+    """A member is placed without regard to its gang's minimum."""
+    SKETCH = auto()
+    """The same, and replacements are not placed at all."""
 
 
 class Step(NamedTuple):
@@ -92,16 +104,15 @@ class Draft:
         self.disruption.held_back = True
         return Objection("", f"it would take the plan past --max-moves {limit}")
 
-    def take(self, step: Step, *, singly: bool = False, must_fit: bool = False) -> Objection | None:
+    def take(self, step: Step, rigour: Rigour = Rigour.PROOF, *, must_fit: bool = False) -> Objection | None:
         """Adds the step to the plan, or changes nothing and says why.
 
-        `singly` places a gang's members without regard to its minimum, for a rehearsal. `must_fit` allows not even a
-        critical pod's victims to stay pending.
+        `must_fit` allows not even a critical pod's victims to stay pending.
         """
         if objection := self.too_many(sum(map(len, step.batches))):
             return objection
         with self.cluster.trial() as trial, self.closing(step.closed):
-            if objection := self._play(step, singly, must_fit or step.goal != "critical"):
+            if objection := self._play(step, rigour, must_fit or step.goal != "critical"):
                 return objection
             self._log(self.steps, step)
             trial.commit()
@@ -121,15 +132,18 @@ class Draft:
                 self.cluster.set_node(node)
                 self._closed.remove(node.name)
 
-    def _play(self, step: Step, singly: bool, must_fit: bool) -> Objection | None:
-        placed, waiting = self.cluster.pods.placed, self.waiting
+    def _play(self, step: Step, rigour: Rigour, must_fit: bool) -> Objection | None:
+        placed, waiting, singly = self.cluster.pods.placed, self.waiting, rigour is not Rigour.PROOF
         helped = [pod for key in step.holds if (pod := waiting.find(key))]
         for pod in helped:
             self.cluster.nominate(pod, step.holds[pod.key])
         # A gang cannot start before its last victim has gone, and trying it after each would be quadratic.
         gang = waiting.kind(helped[0]) if helped and waiting.group(helped[0]) else None
         for number, batch in enumerate(step.batches, 1):
-            if objection := self._move(batch, step, must_fit, gang if singly or number < len(step.batches) else None):
+            sources, skip = [placed[key] for key in batch if key in placed], singly or number < len(step.batches)
+            if objection := self._evict_all(batch, step.goal):
+                return objection
+            if rigour is not Rigour.SKETCH and (objection := self._follow(sources, step, must_fit, skip and gang)):
                 return objection
         for pod in helped:
             if pod.key not in placed and not (
@@ -138,14 +152,16 @@ class Draft:
                 return Objection("", f"{pod.key} would still not fit")
         return None
 
-    def _move(self, batch: Sequence[str], step: Step, must_fit: bool, skip: Kind) -> Objection | None:
-        together = set(batch) if step.goal == "critical" else ()
-        sources = []
+    def _evict_all(self, batch: Sequence[str], goal: Goal) -> Objection | None:
+        together = set(batch) if goal == "critical" else ()
         for key in batch:
-            if objection := self.objection(key, step.goal, together):
+            if objection := self.objection(key, goal, together):
                 return objection
-            sources.append(self.cluster.pods.placed[key])
-            self._evict(sources[-1].pod)
+            self._evict(self.cluster.pods.placed[key].pod)
+        return None
+
+    def _follow(self, sources: Sequence[Placement], step: Step, must_fit: bool, skip: Kind) -> Objection | None:
+        """Lets the scheduler answer these evictions."""
         arrivals = {pod.key: (pod, node) for pod, node in self.waiting.schedule([s.row for s in sources], skip)}
         for key, (pod, node) in arrivals.items():
             self.disruption.arrived(pod, by_a_move=True)
@@ -155,7 +171,7 @@ class Draft:
             to = arrivals[pod.key][1] if pod.key in arrivals else None
             if to is None and must_fit:
                 return Objection(pod.key, FITS_NOWHERE)
-            if to == source and len(batch) == 1:
+            if to == source and len(sources) == 1:
                 return Objection(pod.key, "would come back to its node")
             self._log(self.moves, Move(pod.key, source, to, step.reason, self.model.owner(pod.object), step.goal))
         return None

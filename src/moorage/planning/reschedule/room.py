@@ -1,6 +1,7 @@
 """The first two goals: room for critical pods at any price, and for the rest by moves alone."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from moorage.cluster.shape import PodInfo
 from moorage.engine.gang_placement import size, too_few
 from moorage.framework.filtering import diagnose
 from moorage.objects.podgroup import PodGroup
-from moorage.planning.reschedule.draft import Draft, Step
+from moorage.planning.reschedule.draft import Draft, Rigour, Step
 from moorage.planning.reschedule.movability import is_critical
 from moorage.planning.reschedule.results import Goal
 from moorage.planning.reschedule.search import Search
@@ -88,20 +89,20 @@ def _for_one(
     searches: dict[object, Search],
     homeless: set[int],
     among: Mask | None = None,
-    singly: bool = False,
+    rigour: Rigour = Rigour.PROOF,
 ) -> str | None:
     """Takes a step that places the pod, or says why there is none."""
     if is_critical(pod):
         # Among the cheapest clearings, one whose victims all fit elsewhere is best.
         cheapest = Search(draft, pod, "critical", homeless, among, fit=False).cheapest()
-        if cheapest and Search(draft, pod, "critical", homeless, among).clear_for(pod, singly, cheapest.cost):
+        if cheapest and Search(draft, pod, "critical", homeless, among).clear_for(pod, rigour, cheapest.cost):
             return None
         search = Search(draft, pod, "critical", homeless, among, fit=False)
     elif (likeness := draft.waiting.member(pod).likeness) in searches:
         search = searches[likeness]
     else:
         search = searches[likeness] = Search(draft, pod, "make room", homeless, among)
-    return None if search.clear_for(pod, singly) else search.why_not
+    return None if search.clear_for(pod, rigour) else search.why_not
 
 
 def _for_gang(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[int]) -> str | None:
@@ -109,11 +110,12 @@ def _for_gang(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[
     if reason := too_few(draft.cluster.listener(Gangs), group, len(pods)):
         return reason
     reasons = []
+    rigours = (Rigour.SKETCH, Rigour.REHEARSAL)  # the first is quick, and mostly enough
     goal: Goal = "critical" if all(map(is_critical, pods)) else "make room"
-    for domain in _domains(draft, group, pods[0]):
+    for domain, rigour in product(_domains(draft, group, pods[0]), rigours):
         with draft.cluster.trial():
             first = len(draft.steps)
-            problem = _rehearse(draft, group, pods, set(homeless), domain)
+            problem = _rehearse(draft, group, pods, set(homeless), domain, rigour)
             batches = [batch for step in draft.steps[first:] for batch in step.batches]
             holds = {pod.key: placed.node for pod in pods if (placed := draft.cluster.pods.placed.get(pod.key))}
         if not problem:
@@ -123,10 +125,12 @@ def _for_gang(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[
                 return None
             problem = str(objection)
         reasons.append(problem)
-    return f"pod group {group.key} cannot start: {reasons[0]}"
+    return f"pod group {group.key} cannot start: {reasons[1]}"
 
 
-def _rehearse(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[int], domain: Mask | None) -> str:
+def _rehearse(
+    draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[int], domain: Mask | None, rigour: Rigour
+) -> str:
     gangs = draft.cluster.listener(Gangs)
     searches: dict[object, Search] = {}
     failed: dict[object, str] = {}
@@ -134,7 +138,7 @@ def _rehearse(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[
         likeness = draft.waiting.member(pod).likeness
         if gangs.shortfall(group) <= 0 or likeness in failed or draft.waiting.place(pod, domain):
             continue
-        if reason := _for_one(draft, pod, searches, homeless, domain, singly=True):
+        if reason := _for_one(draft, pod, searches, homeless, domain, rigour):
             failed[likeness] = reason
     if (lacking := gangs.shortfall(group)) <= 0:
         return ""

@@ -9,7 +9,7 @@ from moorage.cluster.shape import PodInfo
 from moorage.framework.filtering import diagnose
 from moorage.objects.podgroup import group_key
 from moorage.planning.reschedule.clearing import Clearing, clearings, on_curable_nodes
-from moorage.planning.reschedule.draft import FITS_NOWHERE, Draft, Objection, Step
+from moorage.planning.reschedule.draft import FITS_NOWHERE, Draft, Objection, Rigour, Step
 from moorage.planning.reschedule.results import Goal
 from moorage.planning.reschedule.waiting import node_local
 
@@ -50,13 +50,13 @@ class Search:
     def cheapest(self) -> Clearing | None:
         return next(self._clearings, None)
 
-    def clear_for(self, pod: PodInfo, singly: bool = False, at_most: tuple[float, ...] | None = None) -> Step | None:
+    def clear_for(self, pod: PodInfo, rigour: Rigour, at_most: tuple[float, ...] | None = None) -> Step | None:
         """Takes the cheapest step that places the pod, if there is one."""
         while self._failures < MOST_FAILED_TRIALS and (clearing := self.cheapest()):
             if at_most is not None and clearing.cost > at_most:
                 break
             step = Step(self._goal, f"makes room for {pod.key}", self._batches(clearing), {pod.key: clearing.node})
-            objection = self._draft.take(step, singly=singly, must_fit=self._fit)
+            objection = self._draft.take(step, rigour, must_fit=self._fit)
             if objection is None:
                 self._news += 1
                 return step
