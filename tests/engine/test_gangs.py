@@ -229,6 +229,24 @@ def test_members_that_joined_singly_count_only_once_they_are_permitted(extras, a
     assert (len(nodes_of(s, "a")), held(s)) == (extras + 1 if starts else 0, [])
 
 
+def test_a_member_that_permit_refused_is_not_tried_again_by_its_siblings():
+    s = cluster(2, plugins=[Approval])
+    s.apply(group("a", 2), member("a", 0, priority=10), member("a", 1, priority=10, annotations={"approval": "no"}))
+    s.apply(pod("humble", requests={GPU: "2"}, annotations={"approval": "wait"}))
+    s.patch("PodGroup", "a", {"spec": {"scheduleTimeoutSeconds": 5}})
+    assert (s.attempts("a-1"), s.attempts("humble"), held(s)) == (1, 1, ["default/humble"])
+    s.patch("Pod", "a-1", {"metadata": {"annotations": {"approval": "yes"}}})
+    assert len(nodes_of(s, "a")) == 2
+
+
+def test_a_gang_astride_two_racks_keeps_to_one_of_them():
+    s = cluster(1, 2, racks=["full", "roomy"])
+    s.apply(group("a", 1, "rack"), member("a", 0, nodeName="n0"), member("a", 1, nodeName="n1"))
+    s.patch("Pod", "a-0", {"metadata": {"annotations": {"seen": "now"}}})
+    s.apply(member("a", 2))
+    assert "1 node(s) were outside the pod group's rack" in s.why_pending("a-2")
+
+
 def test_schedule_timeout_ends_the_wait_at_permit_and_frees_the_room():
     s = cluster(2, plugins=[Approval])
     s.apply(group("a", 2, scheduleTimeoutSeconds=10), member("a", 0), member("a", 1, annotations={"approval": "wait"}))

@@ -193,6 +193,8 @@ class World(Observer):
     def _deliver(self, kind, r):
         if r and "slow server" in self.names and r.random() < 0.05:
             self.server.compact(kind)
+        # News that follows a pod's release from Permit comes too late for its gang, though no binding has been sent.
+        self.stragglers |= {w.pod.uid for w in self.engine.state.handle.waiting.values() if w.settled}
         event = self.server.next_event(kind)
         self.log("  hears", type(event).__name__, kind, event.object.key, event.object.metadata.resource_version)
         self.engine.handle(event)

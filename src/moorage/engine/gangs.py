@@ -16,6 +16,7 @@ from moorage.engine.observer import Result
 from moorage.engine.state import EngineState
 from moorage.engine.tasks import Timer, Work
 from moorage.framework.filtering import screened
+from moorage.framework.plugin import Permit
 from moorage.framework.results import PluginError, SchedulingError
 from moorage.objects.podgroup import PodGroup
 
@@ -229,8 +230,17 @@ class GangAttempts:
 
     def _candidates(self, key: str, tried: Entry | None = None) -> list[Entry]:
         """The members that may be placed now, in order of arrival."""
-        entries, states = self._state.queue.gangs.get(key, ()), ("active", "backoff", "unschedulable")
-        return [e for e in entries if (e.state in states or e is tried) and not e.pod.object.terminating]
+        entries = self._state.queue.gangs.get(key, ())
+        return [e for e in entries if (e is tried or self._available(e)) and not e.pod.object.terminating]
+
+    def _available(self, entry: Entry) -> bool:
+        """A member that failed on its own account is not tried out of turn, or its siblings could spin with it."""
+        if entry.state == "backoff":
+            return not entry.errors or entry.pod.key in self._state.cluster.pods.nominated
+        if entry.state == "unschedulable":
+            first, *others = entry.rejectors or (None,)
+            return bool(others) or not isinstance(first, Permit) or first.name == COSCHEDULING
+        return entry.state == "active"
 
     def _take(self, tried: Entry, entries: list[Entry]) -> list[Entry]:
         for entry in entries:

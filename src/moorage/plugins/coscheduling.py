@@ -1,6 +1,6 @@
 """Coscheduling: what a PodGroup asks of each member. The engine places the gangs of profiles that have this plugin."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Annotated
 
 from msgspec import Meta
@@ -48,7 +48,7 @@ class Coscheduling(PreFilter, Filter, Permit):
         if group is None or not (key := group.topology_key):
             return
         yield Rejection(f"node(s) didn't have the pod group's topology label {key}", ~nodes.has_label(key))
-        hosts = (self.cluster.nodes.get(name) for name in self._gangs.members(group.key).values())
+        hosts = (self.cluster.nodes.get(name) for name in _in_order(self._gangs.members(group.key).values()))
         domain = next((host.metadata.labels[key] for host in hosts if host and key in host.metadata.labels), None)
         if domain is not None:
             detail = fixed(f"the group is in {key}={domain}")
@@ -75,6 +75,13 @@ class Coscheduling(PreFilter, Filter, Permit):
             return True
         moved = {NodeChange.ADDED, NodeChange.LABELS, NodeChange.REMOVED}
         return bool(group.topology_key) and not moved.isdisjoint(event.changes)
+
+
+def _in_order(names: Collection[str]) -> Iterator[str]:
+    """So that members which others bound astride two domains always give the same one. The first mostly suffices."""
+    if names:
+        yield min(names)
+        yield from sorted(names)
 
 
 def _terms(group: PodGroup | None) -> object:
