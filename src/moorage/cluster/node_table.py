@@ -59,6 +59,10 @@ class NodeTable:
             self._capacities[resource] = (np.maximum(allocatable, 1.0), None if present.all() else present)
         return self._capacities[resource]
 
+    def free(self, row: int, resource: str) -> int:
+        """Of one node, without the cost of a view."""
+        return int(self.allocatable.get(resource, self.allocatable.zeros)[row]) - self._loads[row].get(resource, 0)
+
     def claim(self, name: str) -> int:
         """The name's row, which is made if it has none."""
         row = self.row_of.get(name)

@@ -126,6 +126,8 @@ class SchedulingQueue:
         if entry.touched:
             self._enqueue(entry, "UnscheduledPodUpdate")
             return
+        if nominated := self._handle.cluster.nominated_node(entry.pod.key):  # news of that node most likely wakes it
+            missed.sort(key=lambda news: news.event.node == nominated)
         for news in reversed(missed):
             if not _concerns(news.event, entry) and (hint := news.waker(entry)):
                 self._enqueue(entry, str(news.event), hint)

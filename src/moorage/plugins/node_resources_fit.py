@@ -50,8 +50,7 @@ class NodeResourcesFit(Filter, Score):
         pods, row = self.cluster.pods, self.cluster.nodes.row_of.get(event.node)
         if row is None:
             return False
-        node = Nodes(self.cluster, row)
-        lacking = {resource: amount - int(node.free(resource)[0]) for resource, amount in self._needs(pod).items()}
+        lacking = {resource: amount - self.cluster.nodes.free(row, resource) for resource, amount in self._needs(pod).items()}
         if pods.nominated or min(pods.priorities, default=pod.priority) < pod.priority:
             for key, other in pods.on_row.get(row, {}).items():
                 lower = other.pod.priority < pod.priority
