@@ -50,7 +50,8 @@ class NodeResourcesFit(Filter, Score):
         pods, row = self.cluster.pods, self.cluster.nodes.row_of.get(event.node)
         if row is None:
             return False
-        lacking = {resource: amount - self.cluster.nodes.free(row, resource) for resource, amount in self._needs(pod).items()}
+        table = self.cluster.nodes
+        lacking = {resource: amount - table.free(row, resource) for resource, amount in self._needs(pod).items()}
         if pods.nominated or min(pods.priorities, default=pod.priority) < pod.priority:
             for key, other in pods.on_row.get(row, {}).items():
                 lower = other.pod.priority < pod.priority
