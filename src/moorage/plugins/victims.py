@@ -46,10 +46,20 @@ def over_budget(cluster: Cluster, slots: Ints) -> Mask:
     for positions in np.split(by_shape, group_starts(shapes[by_shape])[1:]):
         for budget in cluster.store.selecting(PodDisruptionBudget, cluster.census.shape(int(shapes[positions[0]]))):
             covered.setdefault(budget.key, []).append(positions)
-    for key, groups in covered.items():
-        budget, positions = cluster.all(PodDisruptionBudget)[key], np.sort(np.concatenate(groups))
-        already = (cluster.pods.placed.get(f"{budget.namespace}/{name}") for name in budget.status.disrupted_pods)
-        if spent := [placement.slot for placement in already if placement]:
-            positions = positions[~np.isin(slots[positions], spent)]
-        violating[positions] |= rank_in_group(rows[positions]) >= budget.status.disruptions_allowed
+    if not covered:
+        return violating
+    # One entry for each pair of a budget and a pod that it covers, in order of budget and then of position.
+    budgets = [cluster.all(PodDisruptionBudget)[key] for key in covered]
+    members = [_undisrupted(cluster, b, slots, np.sort(np.concatenate(covered[b.key]))) for b in budgets]
+    positions, owners = np.concatenate(members), np.repeat(np.arange(len(budgets)), [len(own) for own in members])
+    allowed = np.array([budget.status.disruptions_allowed for budget in budgets])
+    violating[positions[rank_in_group(owners * cluster.nodes.size + rows[positions]) >= allowed[owners]]] = True
     return violating
+
+
+def _undisrupted(cluster: Cluster, budget: PodDisruptionBudget, slots: Ints, positions: Ints) -> Ints:
+    """Less the pods whose eviction the budget has already counted."""
+    if not budget.status.disrupted_pods:
+        return positions
+    counted = cluster.pods.among(f"{budget.namespace}/{name}" for name in budget.status.disrupted_pods)
+    return positions[~counted[slots[positions]]]
