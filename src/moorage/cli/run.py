@@ -147,7 +147,8 @@ def run(
 
     leader_tasks: list[LeaderTask] = []
     if reschedule:
-        from moorage.api import Moving, applying
+        from moorage.api import applying
+        from moorage.api.options import Moving
         from moorage.live.periodic_rescheduler import reschedule_periodically
 
         rescheduling = applying(configuration, seed, cast(Moving, moving))

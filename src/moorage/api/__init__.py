@@ -1,0 +1,142 @@
+"""The functions that `import moorage` offers. Each takes the flags of the command of the same name as keywords."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+
+from moorage.api.options import (
+    Changing,
+    Files,
+    Moving,
+    Reading,
+    changes_in,
+    check_keywords,
+    configuration_in,
+    policy_in,
+)
+from moorage.api.reading import add_cluster, as_it_stands, models, note_gaps, rare_collection, read
+from moorage.errors import InputError
+from moorage.framework.config import KubeSchedulerConfiguration
+from moorage.planning import capacity as sizing
+from moorage.planning import simulate as simulation
+from moorage.planning.explain.results import Explanation
+from moorage.planning.inventory import Inventory
+from moorage.planning.model import loading
+from moorage.planning.model.changes import Changes
+from moorage.planning.model.model import Model
+from moorage.planning.reschedule.results import Move, Plan
+from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity, Simulation
+
+if TYPE_CHECKING:
+    from moorage.live.reader import ClusterContents
+    from moorage.live.rescheduler import Rescheduling
+
+
+def simulate(files: Files = None, **options: Unpack[Changing]) -> Simulation:
+    """Makes the changes, schedules every pending pod and returns the outcome. Raises MoorageError on bad input."""
+    changes = changes_in(options)
+    with rare_collection():
+        return simulation.simulate(models(files, options, changes)(), changes)
+
+
+def simulate_and_explain(files: Files = None, **options: Unpack[Changing]) -> tuple[Simulation, Explanation]:
+    """For the page: the outcome, with the blockers and fixes of the pods that it leaves pending."""
+    from moorage.planning.explain import command
+
+    changes = changes_in(options)
+    with rare_collection():
+        model = models(files, options, changes)()
+        outcome = simulation.simulate(model, changes)
+        return outcome, command.explain(model, simulation.worth_explaining(outcome))
+
+
+def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -> Losses:
+    """For each value of the node label in turn, what would follow if those nodes became unreachable."""
+    changes = changes_in(options)
+    fresh_model = models(files, {**options, "progress": None}, changes, more_changes=True)
+    return simulation.lose_each(fresh_model, changes, label, options.get("progress"))
+
+
+def explain(
+    files: Files = None, *, pods: str | Iterable[str] = (), preemption: bool = True, **options: Unpack[Reading]
+) -> Explanation:
+    """Judges each of the pods or workloads named, or else every pending pod, alone against the cluster as it stands."""
+    from moorage.planning.explain import command
+
+    model = load(files, preemption=preemption, **options)
+    with rare_collection():
+        return command.explain(model, [pods] if isinstance(pods, str) else list(pods))
+
+
+def capacity(
+    files: Files = None, *, of: str | None = None, nodes_like: str | None = None, **options: Unpack[Changing]
+) -> ReplicaCapacity | NodeCapacity:
+    """How many more replicas `of` an owner fit, or how many `nodes_like` one the pending pods need."""
+    changes = changes_in(options)
+    options.setdefault("preemption", False)
+    if of and not nodes_like:
+        return sizing.more_replicas(models(files, options, changes)(), changes, of)
+    if nodes_like and not of:
+        fresh_model = models(files, {**options, "progress": None}, changes)
+        return sizing.nodes_needed(fresh_model, changes, nodes_like, options.get("progress"))
+    raise InputError("give either --of OWNER or --nodes-like NODE")
+
+
+def reschedule(
+    files: Files = None,
+    *,
+    apply: bool = False,
+    on_move: Callable[[Move], None] = lambda move: None,
+    **options: Unpack[Moving],
+) -> Plan:
+    """Plans moves. With `apply` it makes them on the live cluster, and tells `on_move` the outcome of each."""
+    from moorage.planning.reschedule.planner import plan
+
+    check_keywords(options, Moving)
+    if apply:
+        from moorage.live.credentials import CredentialSource
+        from moorage.live.rescheduler import apply_once
+
+        if files:
+            raise InputError("--apply works on the live cluster as it is, so it cannot be combined with -f")
+        settings = applying(configuration_in(options), options.get("seed", 0), options, options.get("strict", False))
+        return apply_once(CredentialSource(options.get("kubeconfig"), options.get("context")), settings, on_move)
+    with rare_collection():
+        model = as_it_stands(models(files, cast(Changing, options), Changes(), evicting=True)())
+        return plan(model, policy_in(options, time.time() if options.get("live") or not files else None))[0]
+
+
+def snapshot(
+    *, kubeconfig: str | None = None, context: str | None = None, format: Literal["json", "yaml"] = "json"
+) -> tuple[bytes, list[str]]:
+    """What the other functions read from a live cluster, as one List; and warnings about what could not be read."""
+    from moorage.files.snapshot import as_json, as_yaml
+
+    inventory = read(None, {"kubeconfig": kubeconfig, "context": context})
+    warnings = [f"left out {kind.api.plural}: {reason}" for kind, reason in inventory.unreadable.items()]
+    return (as_yaml if format == "yaml" else as_json)(inventory), warnings + inventory.warnings
+
+
+def load(files: Files = None, *, preemption: bool = True, **options: Unpack[Reading]) -> Model:
+    """The cluster as it stands, with the pods that applied workloads would create.
+
+    Nothing is scheduled yet, except the DaemonSet pods of nodes that the files add.
+    """
+    check_keywords(options, Reading)
+    with rare_collection():
+        return as_it_stands(models(files, cast(Changing, {**options, "preemption": preemption}), Changes())())
+
+
+def applying(
+    configuration: KubeSchedulerConfiguration, seed: int, options: Moving, strict: bool = False
+) -> "Rescheduling":
+    """The settings with which plans are carried out."""
+    from moorage.live.rescheduler import Rescheduling
+
+    def model_of(cluster: "ClusterContents") -> Model:
+        inventory = add_cluster(Inventory(read_at=time.time()), cluster)
+        note_gaps(inventory, evicting=True, strict=strict)
+        return as_it_stands(loading.load(inventory, configuration, seed=seed))
+
+    timing: dict[str, Any] = {key: value for key, value in options.items() if key in Rescheduling.__annotations__}
+    return Rescheduling(policy_in(options, None), model_of, **timing)

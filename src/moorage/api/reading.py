@@ -1,0 +1,98 @@
+"""From files and a live cluster to models."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from moorage.api.options import Changing, Files, Reading, configuration_in
+from moorage.errors import InputError
+from moorage.files.manifests import Source, read_files
+from moorage.files.text import display_name
+from moorage.objects.kinds import KINDS
+from moorage.planning.completeness import find_gaps
+from moorage.planning.inventory import Inventory
+from moorage.planning.model import loading
+from moorage.planning.model.changes import Changes, start_daemons
+from moorage.planning.model.model import Model
+
+if TYPE_CHECKING:
+    from moorage.live.reader import ClusterContents
+
+
+def models(
+    files: Files, options: Changing, changes: Changes, *, more_changes: bool = False, evicting: bool = False
+) -> Callable[[], Model]:
+    """Reads once, and returns a function that makes a model of what was read."""
+    configuration = configuration_in(options)
+    with rare_collection():
+        inventory = read(files, options)
+    note_gaps(inventory, evicting=evicting or bool(changes.drain), strict=options.get("strict", False))
+
+    def fresh_model() -> Model:
+        model = loading.load(
+            inventory,
+            configuration,
+            seed=options.get("seed", 0),
+            preemption=options.get("preemption", True),
+            more_changes=more_changes or bool(changes),
+        )
+        model.progress = options.get("progress")
+        return model
+
+    return fresh_model
+
+
+def read(files: Files, options: Reading) -> Inventory:
+    paths = [files] if isinstance(files, str | PathLike) else list(files or ())
+    inventory = Inventory(namespace=options.get("namespace") or "default", read_at=time.time())
+    if options.get("live") or not paths:
+        from moorage.live.reader import read_cluster
+
+        cluster = read_cluster(options.get("kubeconfig"), options.get("context"), KINDS.values())
+        inventory.namespace = options.get("namespace") or cluster.namespace or "default"
+        add_cluster(inventory, cluster)
+    elif options.get("kubeconfig") or options.get("context"):
+        inventory.warnings.append("only the files are read; add --live to apply them over the cluster")
+    read_files(paths, inventory)
+    if paths and not any(inventory.sources) and not inventory.listed:
+        names = ", ".join(map(display_name, paths))
+        raise InputError("; ".join([f"{names}: no objects that scheduling reads", *inventory.warnings[:3]]))
+    return inventory
+
+
+def add_cluster(inventory: Inventory, cluster: "ClusterContents") -> Inventory:
+    inventory.listed = {*cluster.items, *cluster.absent}
+    inventory.unreadable, inventory.absent = cluster.forbidden, set(cluster.absent)
+    source = Source(inventory, cluster.server)
+    for kind, items in cluster.items.items():
+        source.add_json(items, kind.__name__)
+    return inventory
+
+
+def note_gaps(inventory: Inventory, *, evicting: bool, strict: bool) -> None:
+    gaps = find_gaps(inventory, evicting=evicting)
+    if gaps and strict:
+        raise InputError(f"the input is incomplete (--strict): {'; '.join(gaps)}")
+    inventory.warnings += gaps
+
+
+def as_it_stands(model: Model) -> Model:
+    start_daemons(model)
+    model.controllers.reconcile()
+    model.budgets.refresh()
+    model.state.release()
+    return model
+
+
+@contextmanager
+def rare_collection() -> Iterator[None]:
+    """Loading makes a great many objects and little garbage, which the collector would search again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
