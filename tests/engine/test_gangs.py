@@ -344,3 +344,13 @@ def test_a_gang_with_a_member_of_higher_priority_is_not_broken_until_it_can_spar
     assert (s.node_of("urgent"), len(nodes_of(s, "a"))) == (None, 2)
     s.patch("PodGroup", "a", {"spec": {"minMember": 1}})
     assert ([write.pod.name for write in s.writes("DeleteVictim")], bool(s.node_of("urgent"))) == (["a-0"], True)
+
+
+@pytest.mark.parametrize("minimum", [2, 3], ids=["bound", "pending"])
+@pytest.mark.parametrize("label", [None, "b"])
+def test_a_member_that_is_relabelled_stirs_the_status_of_the_group_it_left(minimum, label):
+    scheduler = cluster(8)
+    scheduler.apply(group("a", minimum), group("b", 1), *members("a", 2))
+    scheduler.engine.pods.stirred.clear()
+    scheduler.patch("Pod", "a-0", {"metadata": {"labels": {GROUP_LABEL: label}}})
+    assert scheduler.engine.pods.stirred == {"default/a", f"default/{label or 'a'}"}

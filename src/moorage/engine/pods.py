@@ -29,6 +29,8 @@ class PodTracker:
         key = pod.key
         old = self.known.get(key)
         self._stir(pod)
+        if old is not None and old.metadata.labels != pod.metadata.labels:
+            self._stir(old)  # it may have left a group
         if old is not None and (pod.finished or _replaces(pod, old)):
             self.delete(old)
             old = None
