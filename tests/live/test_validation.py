@@ -49,6 +49,22 @@ TEMPLATES = [
     *({"nodeSelector": labels} for labels in ({"a": "b c"}, {"a b": "c"}, {"a": "v" * 64}, {"a.b/c_d": ""})),
     *({"cpu": "2", "resources": {"requests": {"cpu": cpu}}} for cpu in ("1", "2")),
     {"nodeName": "a", "schedulingGates": [{"name": "a"}]},
+    {"activeDeadlineSeconds": 5},
+    *(
+        {"runtimeClassName": name, "overhead": overhead}
+        for name in (None, "light", "heavy")
+        for overhead in (None, {"cpu": "0.25"}, {"cpu": "1"}, {"cpu": "250m", "memory": "1Mi"})
+    ),
+]
+RUNTIMES = [
+    {"kind": "RuntimeClass", "metadata": {"name": name}, "handler": name, "overhead": overhead}
+    for name, overhead in (("light", None), ("heavy", {"podFixed": {"cpu": "250m"}}))
+]
+FAILURES = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+JOBS = [
+    workload("Job", "web", {"restartPolicy": policy, "activeDeadlineSeconds": 5}, selector=None, podFailurePolicy=rules)
+    for policy in (None, "Always", "OnFailure", "Never", "never")
+    for rules in (None, FAILURES)
 ]
 STRATEGIES = [
     *({"type": name} for name in ("Recreate", "OnDelete")),
@@ -62,18 +78,25 @@ MANIFESTS = [
     *(workload("DaemonSet", "web", updateStrategy=strategy) for strategy in STRATEGIES),
     *(workload("StatefulSet", "web", updateStrategy=strategy) for strategy in STRATEGIES[:2]),
     workload("StatefulSet", "web", updateStrategy={"type": "OnDelete", "rollingUpdate": {"partition": 1}}),
+    *(
+        workload(kind, "web", {"restartPolicy": policy})
+        for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+        for policy in ("", "Always", "Never")
+    ),
+    *JOBS,
+    *(job | {"kind": "CronJob", "spec": {"schedule": "@daily", "jobTemplate": {"spec": job["spec"]}}} for job in JOBS),
 ]
 
 
 def really_refused(api, manifest):
-    template = manifest["spec"]["template"]
+    template = manifest["spec"].get("jobTemplate", manifest)["spec"]["template"]
     try:
         api.call("POST", f"{api.path(manifest['kind'])}?dryRun=All", manifest)
         api.call(
             "POST", f"{api.path('Pod')}?dryRun=All", template | {"metadata": {"name": "p", **template["metadata"]}}
         )
     except ApiError as error:
-        if error.code != 422:
+        if error.code not in (403, 422):
             raise
         return True
     return False
@@ -81,8 +104,9 @@ def really_refused(api, manifest):
 
 def test_the_same_manifests_are_refused(api, tmp_path):
     path, verdicts = tmp_path / "manifest.json", set()
+    api.create_all(RUNTIMES)
     for manifest in MANIFESTS:
-        path.write_text(json.dumps([node("a"), manifest]))
+        path.write_text(json.dumps([node("a"), *RUNTIMES, manifest]))
         refused = really_refused(api, manifest)
         assert bool(offline.simulate(path).rejected) == refused, manifest["spec"]
         verdicts.add(refused)

@@ -134,3 +134,11 @@ def test_a_refused_update_leaves_the_workload_as_it_was(simulate, kind, change, 
 def test_a_service_name_cannot_change(simulate, before, refused):
     cluster = NODES + running(workload("StatefulSet", "web", serviceName=before), "a1")
     assert bool(simulate(cluster, [workload("StatefulSet", "web", serviceName="web")]).rejected) == refused
+
+
+def test_a_workload_without_a_selector_still_runs(simulate):
+    assert counts(simulate(NODES, [workload("Deployment", "web", selector=None)])) == {"web": (1, 0)}
+
+
+def test_a_running_pod_keeps_its_overhead_without_a_runtime_class(simulate):
+    assert requested_cpu(simulate([*NODES, pod("p", nodeName="a1", overhead={"cpu": "250m"})])) == 1250

@@ -20,7 +20,7 @@ from moorage.files.yaml import MAX_DEPTH, load_documents
 from moorage.objects.kinds import KINDS
 from moorage.objects.meta import KubeObject
 from moorage.objects.pod import Pod
-from moorage.objects.workloads import CronJob, Job, Workload, template_of
+from moorage.objects.workloads import DaemonSet, Deployment, ReplicaSet, StatefulSet, Workload
 from moorage.planning.inventory import Inventory, is_stored
 
 # Annotations on a snapshot's List. They tell a kind of which there were none from one that could not be read.
@@ -151,7 +151,7 @@ class Source:
         except InputError as error:
             raise InputError(f"{title}: {error}") from None
         if isinstance(decoded, Pod | Workload) and not is_stored(decoded):
-            for problem in chain(misspellings(document), _restart_policy(decoded, document)):
+            for problem in chain(misspellings(document), _missing_selector(decoded)):
                 if not self._warn(f"{title}: {problem}"):
                     break
         self._keep(decoded)
@@ -226,13 +226,12 @@ def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObje
         return None
 
 
-def _restart_policy(decoded: Pod | Workload, document: dict[str, Any]) -> Iterator[str]:
-    """Scheduling does not read the field, so only the document has it."""
-    if not isinstance(decoded, Pod) and template_of(decoded).spec.containers:
-        spec = document["spec"]["jobTemplate"]["spec"] if isinstance(decoded, CronJob) else document["spec"]
-        valid = ("Never", "OnFailure") if isinstance(decoded, Job | CronJob) else ("Always",)
-        if spec["template"]["spec"].get("restartPolicy", "Always") not in valid:
-            yield f"the API server refuses it unless the template's restartPolicy is {' or '.join(valid)}"
+def _missing_selector(decoded: Pod | Workload) -> Iterator[str]:
+    """Only a warning, since sketches leave it out and its pods are plain without it."""
+    if not isinstance(decoded, Deployment | ReplicaSet | StatefulSet | DaemonSet):
+        return
+    if decoded.spec.selector is None and decoded.spec.template.spec.containers:
+        yield "spec.selector is missing, so the API server would refuse it; it is simulated all the same"
 
 
 def _group(version: str) -> str:

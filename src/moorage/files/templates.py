@@ -11,11 +11,13 @@ from moorage.objects.quantity import nanos
 from moorage.objects.workloads import (
     APPLIED_REPLICAS,
     POD_TEMPLATE_HASH,
+    RESTART_POLICY,
     TEMPLATE_DIGEST,
     CronJob,
     Workload,
     template_of,
 )
+from moorage.planning.inventory import is_stored
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -72,6 +74,8 @@ def workload_annotations(document: dict[str, Any], decoded: Workload) -> dict[st
         spec = spec.get("jobTemplate", {}).get("spec", {})
     whole = present.get(TEMPLATE_DIGEST, "").partition("-")[0] or digest(spec.get("template", {}))
     added = {TEMPLATE_DIGEST: f"{whole}-{digest(msgspec.json.decode(msgspec.json.encode(template_of(decoded))))}"}
+    if not is_stored(decoded):
+        added[RESTART_POLICY] = str(spec.get("template", {}).get("spec", {}).get("restartPolicy") or "Always")
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         added[APPLIED_REPLICAS] = str(json.loads(present[LAST_APPLIED])["spec"]["replicas"])
     return added

@@ -16,6 +16,8 @@ TEMPLATE_DIGEST = "moorage.io/template-digest"
 """An annotation that stands for the whole pod template, so that a change in a field we do not keep still rolls out."""
 APPLIED_REPLICAS = "moorage.io/applied-replicas"
 """An annotation for: the manifest last applied gave `replicas`, so applying one without resets the count."""
+RESTART_POLICY = "moorage.io/restart-policy"
+"""An annotation for a manifest's `restartPolicy`, which only validation reads."""
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 CountOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")]

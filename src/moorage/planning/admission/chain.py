@@ -9,6 +9,7 @@ from moorage.errors import did_you_mean
 from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.pod import DEFAULT_SCHEDULER, Pod, PodSpec
+from moorage.objects.quantity import nanos
 from moorage.objects.storage import StorageClass
 from moorage.objects.volumes import BETA_STORAGE_CLASS, PersistentVolumeClaim
 from moorage.planning.admission import defaults, limit_range
@@ -19,7 +20,6 @@ from moorage.planning.admission.validation import validate_pod
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 @dataclass
@@ -58,6 +58,8 @@ class Admission:
             spec = limit_range.with_range_defaults(spec, ranges)
         if spec.runtime_class_name:
             spec = self._with_runtime_class(spec)
+        if pod.spec.overhead:
+            self._check_overhead(pod.spec)
         priority = self._priority_class(spec)
         validate_pod(spec, meta.labels)
         if ranges:
@@ -78,8 +80,7 @@ class Admission:
 
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.spec.storage_class_name is None and BETA_STORAGE_CLASS not in claim.metadata.annotations:
-            name = claim.metadata.annotations.get(_BETA_CLASS, self._default_storage)
-            claim = replace(claim, spec=replace(claim.spec, storage_class_name=name))
+            claim = replace(claim, spec=replace(claim.spec, storage_class_name=self._default_storage))
         limit_range.check_claim(claim, self._ranges.get(claim.namespace, ()))
         self.quotas.check(claim)
         return claim
@@ -92,6 +93,16 @@ class Admission:
         if name in self._priority_classes or spec.priority is not None:
             return self._priority_classes.get(name, self._default_priority)
         raise RefusedError(f"no PriorityClass named {name}{did_you_mean(name, self._priority_classes, 0.75)}")
+
+    def _check_overhead(self, spec: PodSpec) -> None:
+        """A spec with a priority or a node describes a pod that was admitted once, and keeps its overhead."""
+        if spec.priority is not None or spec.node_name:
+            return
+        fixed = self._runtime_classes.get(spec.runtime_class_name, RuntimeClass()).overhead.pod_fixed
+        if not fixed:
+            raise RefusedError("spec.overhead may not be set without a RuntimeClass that has an overhead")
+        if fixed.keys() != spec.overhead.keys() or any(nanos(q) != nanos(spec.overhead[r]) for r, q in fixed.items()):
+            raise RefusedError(f"spec.overhead differs from that of RuntimeClass {spec.runtime_class_name}")
 
     def _with_runtime_class(self, spec: PodSpec) -> PodSpec:
         name = spec.runtime_class_name

@@ -1,23 +1,28 @@
-"""The API server's validation of a workload, apart from its pod template."""
+"""The API server's validation of a workload, apart from what holds for any pod."""
 
 from moorage.objects.quantity import nanos
 from moorage.objects.selectors import Selector, compile_selector
 from moorage.objects.workloads import (
+    RESTART_POLICY,
     TEMPLATE_DIGEST,
     CronJob,
     DaemonSet,
     Deployment,
     Job,
+    JobTemplate,
     ReplicationController,
     RollingUpdate,
     StatefulSet,
     Workload,
+    template_of,
 )
 from moorage.planning.admission.refusal import RefusedError
 
 
 def validate_workload(new: Workload, old: Workload | None) -> None:
     """`old` is the stored object that `new` is applied over."""
+    if template_of(new).spec.containers:  # without any, it only stands for the owner of listed pods
+        _validate_lifetime(new)
     if isinstance(new, CronJob):
         return
     selector = _selector(new)
@@ -36,6 +41,19 @@ def validate_workload(new: Workload, old: Workload | None) -> None:
             raise RefusedError("a StatefulSet's volumeClaimTemplates and podManagementPolicy are immutable")
         if len({new.spec.service_name, old.spec.service_name} - {""}) > 1:  # a trimmed dump may not have it
             raise RefusedError("spec.serviceName is immutable")
+
+
+def _validate_lifetime(workload: Workload) -> None:
+    """A Job's pods must be able to end, and no other workload's may."""
+    job = workload.spec.job_template if isinstance(workload, CronJob) else workload
+    valid = ["Always"]
+    if isinstance(job, Job | JobTemplate):
+        valid = ["Never", "OnFailure"] if job.spec.pod_failure_policy is None else ["Never"]
+    elif template_of(workload).spec.active_deadline_seconds is not None:
+        raise RefusedError(f"the template of a {type(workload).__name__} may not have activeDeadlineSeconds")
+    if workload.metadata.annotations.get(RESTART_POLICY, valid[0]) not in valid:
+        because = ", as there is a podFailurePolicy" if valid == ["Never"] else ""
+        raise RefusedError(f"the template's restartPolicy must be {' or '.join(valid)}{because}")
 
 
 def _validate_strategy(workload: Deployment | DaemonSet | StatefulSet) -> None:
