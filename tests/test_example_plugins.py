@@ -82,6 +82,11 @@ def test_the_configuration_loads_all_three_by_module_and_class():
     assert "approval:Approval" in pending.message
 
 
+def test_explain_admits_that_it_does_not_ask_permit():
+    (answer,) = moorage.explain(EXAMPLES / "cluster.yaml", config=EXAMPLES / "config.yaml", pods="migrate").pods
+    assert answer.notes[0].startswith("approval:Approval may still hold or refuse it")
+
+
 def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path, monkeypatch):
     installed = tmp_path / "cooling-1.0.dist-info"
     installed.mkdir()
@@ -96,7 +101,9 @@ def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("nowhere:Plugin", "cannot load plugin 'nowhere:Plugin': ModuleNotFoundError"),
+        ("nowhere:Plugin", "cannot load plugin 'nowhere:Plugin': ModuleNotFoundError.*PYTHONPATH"),
+        ("approval.Approval", "write module:Class"),
+        ("./approval.py:Approval", "write module:Class"),
         ("approval:Aproval", "cannot load plugin 'approval:Aproval': AttributeError"),
         ("approval:ApprovalArgs", "is not a plugin"),
         ("approval:Permit", "does not define permit"),

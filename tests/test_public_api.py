@@ -31,7 +31,7 @@ def test_each_name_can_be_imported(name):
 
 
 def test_each_name_is_documented():
-    manual = (Path(__file__).parents[1] / "docs" / "plugins.md").read_text()
+    manual = "".join((Path(__file__).parents[1] / "docs" / page).read_text() for page in ("plugins.md", "simulate.md"))
     quoted = {word for code in re.findall(r"`([^`\n]+)`", manual) for word in re.findall(r"\w+", code)}
     assert {*moorage.__all__, *moorage.testing.__all__} <= quoted
 

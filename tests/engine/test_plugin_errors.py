@@ -71,6 +71,7 @@ def steps(*yielded):
         ("pre_enqueue", lambda: "no", "PreEnqueue"),
         ("pre_filter", lambda: 3, "PreFilter"),
         ("filter", lambda: None, "not iterable"),
+        ("filter", lambda: np.ones(2, bool), "must yield Rejection"),
         ("filter", lambda: [Rejection("no", True)], "one entry per node"),
         ("filter", lambda: [Rejection("no", np.ones(7, bool))], "one entry per node"),
         ("score", lambda: 101, "outside 0 to 100"),
@@ -188,3 +189,18 @@ def test_a_failed_write_is_raised_in_the_plugin_that_asked_for_it():
     s.fail("Patch", code=409)
     s.apply(node("n"), pod("p"))
     assert (s.node_of("p"), s.get("Pod", "p")["metadata"]["annotations"]) == ("n", {"try": "after 409"})
+
+
+@pytest.mark.parametrize("reads", [NodeChange.LABELS, [NodeChange.LABELS], {"labels"}])
+def test_reads_that_would_lose_wake_ups_are_refused(reads):
+    with pytest.raises(moorage.InputError, match="'Faulty': reads must be a set"):
+        Scheduler(faulty("filter", tuple, reads=reads))
+
+
+def test_an_async_method_is_refused():
+    class Faulty(moorage.Permit):
+        async def permit(self, pod, node):
+            return None
+
+    with pytest.raises(moorage.InputError, match="permit may not be async"):
+        Scheduler(Faulty)

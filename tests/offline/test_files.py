@@ -57,6 +57,7 @@ BARE = {key: value for key, value in DOCUMENT.items() if key not in ("kind", "ap
         POD.replace("\n", "\r\n"),
         POD.encode("utf-8-sig"),
         POD.encode("utf-16"),
+        "kind: ConfigMap\n---\n".encode("utf-8-sig") + POD.encode("utf-8-sig"),
         f"---\n# Source: chart/empty.yaml\n---\n{POD}---\nkind: ConfigMap\ndata: {{a: b}}\n---\n",
         POD + "  nodeSelector:\n  tolerations: null\n",
         "x: &small {requests: {cpu: 500m}}\n" + POD.replace("requests: {cpu: 500m}", "<<: *small"),
@@ -165,3 +166,8 @@ def test_file_size_limit(read, monkeypatch):
 def test_warnings(read, document, warning):
     (found,) = read(as_list(document)).warnings
     assert warning in found
+
+
+def test_tabs_are_named_as_the_mistake(read):
+    with pytest.raises(InputError, match=r"line 5.*not tabs"):
+        read(POD.replace("  ", "\t"))

@@ -12,6 +12,7 @@ from moorage.api.options import (
     changes_in,
     check_keywords,
     configuration_in,
+    names_in,
     policy_in,
 )
 from moorage.api.reading import add_cluster, as_it_stands, models, note_gaps, rare_collection, read
@@ -65,7 +66,7 @@ def explain(
 
     model = load(files, preemption=preemption, **options)
     with rare_collection():
-        return command.explain(model, [pods] if isinstance(pods, str) else list(pods))
+        return command.explain(model, names_in("pods", pods))
 
 
 def capacity(
@@ -97,7 +98,7 @@ def reschedule(
         from moorage.live.credentials import CredentialSource
         from moorage.live.rescheduler import apply_once
 
-        if files:
+        if files is not None:
             raise InputError("--apply works on the live cluster as it is, so it cannot be combined with -f")
         settings = applying(configuration_in(options), options.get("seed", 0), options, options.get("strict", False))
         return apply_once(CredentialSource(options.get("kubeconfig"), options.get("context")), settings, on_move)

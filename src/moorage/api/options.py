@@ -1,9 +1,12 @@
 """The keywords of the functions, and the settings that they stand for."""
 
 from collections.abc import Iterable, Mapping
+from io import IOBase
+from operator import index
 from os import PathLike
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
+from moorage.errors import InputError
 from moorage.files import read_configuration
 from moorage.framework.config import KubeSchedulerConfiguration, default_configuration
 from moorage.objects.pod import DEFAULT_SCHEDULER
@@ -63,20 +66,45 @@ def check_keywords(options: Mapping[str, object], known: type) -> None:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
 
-def changes_in(options: Changing) -> Changes:
-    def names(given: str | Iterable[str] | None) -> tuple[str, ...]:
-        return (given,) if isinstance(given, str) else tuple(given or ())
+def paths_in(files: Files) -> list[Path]:
+    """An empty list, as a glob that matches nothing gives, must not pass for the live cluster."""
+    if files is None:
+        return []
+    single = isinstance(files, str | bytes | Mapping | IOBase) or not isinstance(files, Iterable)
+    paths: list[Any] = [files] if single else list(cast(Iterable[Path], files))
+    for path in paths:
+        if not isinstance(path, str | PathLike):
+            raise TypeError(f"files must be paths, not {type(path).__name__}")
+    if not paths:
+        raise InputError("the list of files is empty; pass None to read only the cluster")
+    return paths
 
+
+def names_in(keyword: str, given: str | Iterable[str] | None) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if given is not None and not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{keyword} must be a name or a list of names")
+    return tuple(name for name in names if name is not None)
+
+
+def _counts(keyword: str, given: Mapping[str, int] | None) -> dict[str, int]:
+    try:
+        return {str(name): index(count) for name, count in (given or {}).items()}
+    except (AttributeError, TypeError):
+        raise TypeError(f"{keyword} must map names to whole numbers") from None
+
+
+def changes_in(options: Changing) -> Changes:
     check_keywords(options, Changing)
     return Changes(
-        scale=options.get("scale") or {},
-        drain=names(options.get("drain")),
-        uncordon=names(options.get("uncordon")),
+        scale=_counts("scale", options.get("scale")),
+        drain=names_in("drain", options.get("drain")),
+        uncordon=names_in("uncordon", options.get("uncordon")),
         delete_emptydir_data=options.get("delete_emptydir_data", False),
         force=options.get("force", False),
-        lose=names(options.get("lose")),
-        remove=names(options.get("remove")),
-        add_nodes=options.get("add_nodes") or {},
+        lose=names_in("lose", options.get("lose")),
+        remove=names_in("remove", options.get("remove")),
+        add_nodes=_counts("add_nodes", options.get("add_nodes")),
     )
 
 
@@ -87,4 +115,4 @@ def policy_in(options: Moving, now: float | None) -> Policy:
 
 def configuration_in(options: Reading) -> KubeSchedulerConfiguration:
     config = options.get("config")
-    return read_configuration(config) if config else default_configuration(DEFAULT_SCHEDULER, "moorage")
+    return default_configuration(DEFAULT_SCHEDULER, "moorage") if config is None else read_configuration(config)

@@ -4,10 +4,9 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from os import PathLike
 from typing import TYPE_CHECKING
 
-from moorage.api.options import Changing, Files, Reading, configuration_in
+from moorage.api.options import Changing, Files, Reading, configuration_in, paths_in
 from moorage.errors import InputError
 from moorage.files.manifests import Source, read_files
 from moorage.files.text import display_name
@@ -46,7 +45,7 @@ def models(
 
 
 def read(files: Files, options: Reading) -> Inventory:
-    paths = [files] if isinstance(files, str | PathLike) else list(files or ())
+    paths = paths_in(files)
     inventory = Inventory(namespace=options.get("namespace") or "default", read_at=time.time())
     if options.get("live") or not paths:
         from moorage.live.reader import read_cluster

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -35,6 +36,8 @@ def _tune_process(short_lived: bool) -> None:
     if short_lived:
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)  # spares the last collection
+    else:  # until `run` has a handler of its own: an import can swallow a KeyboardInterrupt, and start-up would go on
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -42,7 +45,7 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = sys.argv[1:]
         _tune_process(short_lived=arguments[:1] != ["run"])
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_moorage)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_moorage)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         module = import_module(f"moorage.cli.{name}")
         app.command(name, cls=getattr(module, "COMMAND_CLASS", None))(getattr(module, name))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import options as o
-from moorage.cli.terminal import progress_bar, show
+from moorage.cli.terminal import prints_aside, progress_bar, show
 
 
 def capacity(
@@ -37,7 +37,7 @@ def capacity(
     keywords = o.changing(locals())
     from moorage import api
 
-    with progress_bar() as keywords["progress"]:
+    with prints_aside(), progress_bar() as keywords["progress"]:
         result = api.capacity(files, of=of, nodes_like=nodes_like, **keywords)
     show(result, output)
     if check and not result.ok:

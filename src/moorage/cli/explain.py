@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import options as o
-from moorage.cli.terminal import progress_bar, show
+from moorage.cli.terminal import prints_aside, progress_bar, show
 
 
 def explain(
@@ -36,7 +36,7 @@ def explain(
     """
     from moorage import api
 
-    with progress_bar() as progress:
+    with prints_aside(), progress_bar() as progress:
         result = api.explain(
             files,
             pods=pods or (),

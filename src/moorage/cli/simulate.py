@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from moorage.cli import options as o
-from moorage.cli.terminal import progress_bar, show
+from moorage.cli.terminal import prints_aside, progress_bar, show
 
 
 def simulate(
@@ -39,7 +39,7 @@ def simulate(
     keywords = o.changing(locals())
     from moorage import api
 
-    with progress_bar() as keywords["progress"]:
+    with prints_aside(), progress_bar() as keywords["progress"]:
         results: Any
         if lose_each is not None:
             results = [api.lose_each(files, label=lose_each, **keywords)]

@@ -1,12 +1,11 @@
 """moorage snapshot."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from moorage.cli import options as o
-from moorage.cli.terminal import say
+from moorage.cli.terminal import say, standard_output
 from moorage.errors import InputError
 
 
@@ -36,4 +35,5 @@ def snapshot(
     if path and path != "-":
         write_atomically(path, content)
     else:
-        sys.stdout.buffer.write(content)
+        with standard_output() as stream:
+            stream.buffer.write(content)

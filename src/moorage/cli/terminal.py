@@ -1,13 +1,14 @@
 """Results go to standard output; warnings, errors and progress to standard error."""
 
 import io
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from typing import Any, TextIO
 
-from moorage.errors import printable
+from moorage.errors import InputError, printable
 
 QUIET_SECONDS = 1.0
 """Shorter runs show no bar, and do not pay for importing Rich."""
@@ -22,9 +23,29 @@ def show(result: Any, output: str, *background: Any) -> None:
 
     for warning in result.warnings:
         say("warning", warning)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a table is for the terminal; the other formats are always UTF-8
-        sys.stdout.reconfigure(encoding=None if output == "table" else "utf-8", errors="backslashreplace")
-    write(result, str(output), sys.stdout, *background)
+    with standard_output() as stream:
+        if isinstance(stream, io.TextIOWrapper):  # a table is for the terminal; the other formats are always UTF-8
+            stream.reconfigure(encoding=None if output == "table" else "utf-8", errors="backslashreplace")
+        write(result, str(output), stream, *background)
+
+
+@contextmanager
+def standard_output() -> Iterator[TextIO]:
+    """A reader that has seen enough, as `head` has, leaves the exit status to the answer."""
+    if sys.stdout is None:
+        raise InputError("standard output is closed")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def prints_aside() -> AbstractContextManager[object]:
+    """What a plugin prints meanwhile goes to standard error, where it cannot spoil the result."""
+    return redirect_stdout(sys.stderr)
 
 
 @contextmanager

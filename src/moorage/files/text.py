@@ -17,10 +17,8 @@ MAX_FILE_BYTES = 2 << 30
 def expand(paths: Iterable[str | PathLike[str]]) -> Iterator[str]:
     """A folder stands for the manifests in and below it, in name order. Hidden files and folders are left out."""
     for given in [fspath(path) for path in paths]:
-        if not given:
-            raise InputError("a file name is empty")
         folder = Path(given)
-        if given == STDIN or not folder.is_dir():
+        if given in (STDIN, "") or not folder.is_dir():
             yield given
             continue
         found = [
@@ -42,6 +40,10 @@ def display_name(path: str | PathLike[str]) -> str:
 def read_text(path: str | PathLike[str]) -> str:
     name = display_name(path)
     too_large = InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+    if path == STDIN and sys.stdin is None:
+        raise InputError("standard input is closed")
+    if not name:
+        raise InputError("a file name is empty")
     try:
         if path != STDIN and Path(path).stat().st_size > MAX_FILE_BYTES:
             raise too_large
@@ -51,7 +53,8 @@ def read_text(path: str | PathLike[str]) -> str:
                 data += chunk
                 if len(data) > MAX_FILE_BYTES:
                     raise too_large
-        return data.decode(json.detect_encoding(data))
+        # Files that were joined with cat keep their own byte-order marks.
+        return data.decode(json.detect_encoding(data)).replace("\n\N{BYTE ORDER MARK}", "\n")
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     except UnicodeDecodeError as error:

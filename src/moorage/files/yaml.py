@@ -4,6 +4,7 @@ Documents are built from libyaml's events, without recursion. That is three time
 lets nesting and alias expansion be refused before they cost anything.
 """
 
+import re
 from typing import Any
 
 import yaml
@@ -31,6 +32,8 @@ def load_documents(text: str) -> list[Any]:
         found = f" in {line[0][max(mark.column - 60, 0) : mark.column + 40].rstrip()!r}" if any(line) else ""
         opened = error.context_mark
         context = f" ({error.context} from line {opened.line + 1})" if opened and opened.line != mark.line else ""
+        if line and re.match(" *\t", line[0]):
+            context += "; indent with spaces, not tabs"
         if (pasted := text.find("\N{NO-BREAK SPACE}")) >= 0:
             number = text.count("\n", 0, pasted) + 1
             context += f"; line {number} has a no-break space"

@@ -159,7 +159,7 @@ def rejections(plugin: Filter, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
     try:
         found = list(plugin.filter(pod, nodes))
         for rejection in found:
-            rejection.checked(len(nodes))
+            Rejection.checked(rejection, len(nodes))
             if not isinstance(rejection.resolvable, bool):
                 rejection.resolvable = np.broadcast_to(rejection.resolvable, len(nodes))
     except Exception as error:

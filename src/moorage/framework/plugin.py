@@ -113,7 +113,7 @@ class Filter(Plugin):
         """All of `filter`'s rejections in one mask, or False if it has none."""
         refused = None
         for rejection in self.filter(pod, nodes):
-            mask = rejection.checked(len(nodes))
+            mask = Rejection.checked(rejection, len(nodes))
             refused = mask if refused is None else refused | mask
         return False if refused is None else refused
 

@@ -1,14 +1,16 @@
 """A profile: one scheduler name's plugins, built and put in order."""
 
-from collections.abc import Mapping
-from inspect import get_annotations
+from collections.abc import Mapping, Set
+from inspect import get_annotations, isasyncgenfunction, iscoroutinefunction
 from typing import Any
 
+from moorage.cluster.changes import NodeChange, PodChange
 from moorage.errors import InputError
 from moorage.framework.cache import AnswerCache, Question
 from moorage.framework.config import ProfileConfiguration
 from moorage.framework.merging import merge
 from moorage.framework.plugin import (
+    POINTS,
     Bind,
     Filter,
     Handle,
@@ -72,12 +74,24 @@ class Profile:
             if args_type is None and document:
                 raise InputError(f"plugin {name!r} takes no args")
             plugin = kind(args_type and convert_strictly(document, args_type, f"{name}.args"), handle)
+            _check_declarations(plugin)
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"plugin {name!r}: {error}") from error
         plugin.name, plugin.profile = name, self
         return plugin
+
+
+def _check_declarations(plugin: Plugin) -> None:
+    """Mistakes that would otherwise show only later, as pods that are never woken or never bound."""
+    reads = frozenset() if plugin.reads is None else plugin.reads
+    if not isinstance(reads, Set) or not all(isinstance(change, NodeChange | PodChange | type) for change in reads):
+        raise TypeError("reads must be a set of NodeChange and PodChange members, such as {NodeChange.LABELS}")
+    for point in POINTS.values():
+        for method in point.__abstractmethods__ if isinstance(plugin, point) else ():
+            if iscoroutinefunction(code := getattr(plugin, method)) or isasyncgenfunction(code):
+                raise TypeError(f"{method} may not be async")
 
 
 def _args_type(kind: type[Plugin]) -> Any:

@@ -1,5 +1,6 @@
 """Finds a plugin's class by the name that a configuration gives it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from inspect import isabstract
 from pkgutil import resolve_name
@@ -34,12 +35,16 @@ class Registry:
         from importlib.metadata import entry_points  # slow to import, and most configurations never get here
 
         installed = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+        if name not in installed and re.search(r"^[^:]*\.[^:]*$|\.py:|[/\\]", name):
+            raise InputError(f"unknown plugin {name!r}; write module:Class, for a module that Python can import")
         if ":" not in name and name not in installed:
             raise InputError(f"unknown plugin {name!r}{did_you_mean(name, [*self._classes, *installed], cutoff=0.4)}")
         try:
             found = resolve_name(installed.get(name, name))
         except Exception as error:
-            raise InputError(f"cannot load plugin {name!r}: {type(error).__name__}: {error}") from error
+            unfound = isinstance(error, ModuleNotFoundError) and error.name == re.split("[.:]", name)[0]
+            advice = "; install it, or put its folder in PYTHONPATH" if unfound else ""
+            raise InputError(f"cannot load plugin {name!r}: {type(error).__name__}: {error}{advice}") from error
         if not (isinstance(found, type) and issubclass(found, Plugin)):
             raise InputError(f"{name!r} is not a plugin: subclass Filter, Score or another extension point")
         if isabstract(found):

@@ -29,6 +29,9 @@ class Rejection:
     """Given a position in the mask, the names and numbers behind the reason. Only `explain` asks."""
 
     def checked(self, length: int) -> Mask:
+        """Call it through the class, on whatever a filter yielded."""
+        if not isinstance(self, Rejection):
+            raise TypeError(f"a filter must yield Rejection(reason, nodes), not {type(self).__name__}")
         mask = self.nodes
         if not isinstance(mask, np.ndarray) or mask.dtype.kind != "b" or mask.shape != (length,):
             raise TypeError("a Rejection needs a boolean array with one entry per node")

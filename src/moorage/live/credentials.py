@@ -67,9 +67,10 @@ class CredentialSource:
 
     def _files(self) -> list[str]:
         if self.kubeconfig:
-            if not Path(self.kubeconfig).expanduser().is_file():
-                raise InputError(f"kubeconfig {self.kubeconfig}: no such file")
-            return [self.kubeconfig]
+            if not (path := Path(self.kubeconfig).expanduser()).is_file():
+                problem = "not a regular file" if path.exists() else "no such file"
+                raise InputError(f"kubeconfig {self.kubeconfig}: {problem}")
+            return [os.fspath(self.kubeconfig)]
         listed = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
         return [name for name in listed if Path(name).expanduser().is_file()]
 

@@ -10,7 +10,7 @@ from moorage.errors import InputError, nearest
 from moorage.objects.pod import Pod
 from moorage.planning.explain.gang import Gang, gang_key
 from moorage.planning.explain.gang_judging import judge_gang
-from moorage.planning.explain.judging import judge
+from moorage.planning.explain.judging import is_built_in, judge
 from moorage.planning.explain.results import Explanation, PodExplanation
 from moorage.planning.model.changes import Effects
 from moorage.planning.model.model import Model
@@ -138,9 +138,10 @@ def _likeness(model: Model, pod: Pod) -> Hashable:
     for plugin in profile.plugins.values():
         try:
             keys.append(plugin.key(info))
+            hash(keys[-1])
         except Exception:
             return pod.key
-        if keys[-1] is None and not plugin.__module__.startswith("moorage.plugins."):
+        if keys[-1] is None and not is_built_in(plugin):
             return pod.key
     rest = msgspec.msgpack.encode((replace(pod.spec, volumes=()), pod.metadata.annotations))
     return info.shape, rest, *keys

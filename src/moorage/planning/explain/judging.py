@@ -11,6 +11,7 @@ from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.engine.cycle import best_node, post_filter
 from moorage.framework.filtering import diagnose, feasible
+from moorage.framework.plugin import Plugin
 from moorage.framework.profile import Profile
 from moorage.framework.results import PluginError
 from moorage.framework.scoring import weighted_scores
@@ -39,6 +40,9 @@ def judge(model: Model, pod: Pod) -> PodExplanation:
     info = model.engine.cluster.shapes.parse(pod)
     held = barrier(model.engine, info)
     answer = _untried(held, blank) if held else judge_pending(model, info)
+    if answer.node and (unasked := _unasked(model.engine.profiles[pod.spec.scheduler_name])):
+        note = f"{listed(unasked)} may still hold or refuse it once it has a node; `moorage simulate` finds out."
+        answer = replace(answer, notes=[*answer.notes, note])
     if answer.state != "fits":
         answer = replace(answer, fixes=fixes_by_moving(model, [pod]) + find_fixes(model, info))
         if not answer.fixes and not answer.preemption:
@@ -49,6 +53,16 @@ def judge(model: Model, pod: Pod) -> PodExplanation:
 def survey(model: Model, pod: PodInfo) -> PodExplanation:
     """Only what the filters and scorers say."""
     return _surveyed(model, model.engine.profiles[pod.spec.scheduler_name], pod, _blank(model, pod.object))
+
+
+def is_built_in(plugin: Plugin) -> bool:
+    return plugin.__module__.startswith("moorage.plugins.")
+
+
+def _unasked(profile: Profile) -> list[str]:
+    """The user's plugins whose say comes after the choice of a node, where judging stops."""
+    later = (*profile.reserve, *profile.permit, *profile.pre_bind)
+    return list(dict.fromkeys(plugin.name for plugin in later if not is_built_in(plugin)))
 
 
 def _blank(model: Model, pod: Pod) -> PodExplanation:
