@@ -16,7 +16,7 @@ from moorage.engine.inputs import Applied
 from moorage.framework.config import API_VERSION, KIND, parse_configuration
 from moorage.framework.filtering import diagnose, feasible
 from moorage.framework.results import PluginError
-from moorage.framework.scoring import total_scores, weighted_scores
+from moorage.framework.scoring import ranking_scores, weighted_scores
 from moorage.objects.kinds import KINDS
 from moorage.planning.assemble import build_engine
 
@@ -58,7 +58,9 @@ def check(profile, pod, recorded):
         ours = {plugin: np.broadcast_to(scores, len(rows)) for plugin, scores in weighted_scores(profile, pod, nodes)}
         for node, scores in recorded["scores"].items():
             assert {p: int(ours[p][names.index(node)]) if p in ours else 0 for p in scores} == scores, (pod.key, node)
-        assert dict(zip(names, total_scores(profile, pod, nodes).tolist(), strict=True)) == recorded["totals"], pod.key
+        totals = sum((scores for _, scores in weighted_scores(profile, pod, nodes)), np.zeros(len(nodes), int))
+        assert dict(zip(names, totals.tolist(), strict=True)) == recorded["totals"], pod.key
+        assert np.ptp(totals - ranking_scores(profile, pod, nodes)) == 0, pod.key
     if not names:
         failure = post_filter(profile, pod, diagnose(profile, pod))
         assert failure.message == DROPPED_PHRASES.sub("", recorded["message"]), pod.key

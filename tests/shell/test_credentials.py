@@ -122,3 +122,13 @@ def test_other_mistakes(tmp_path):
     with pytest.raises(ClusterUnreachableError, match="please log in") as caught:
         load(kubeconfig(tmp_path / "config", {"exec": plugin}))
     assert "secret" not in str(caught.value)
+
+
+def test_a_kubeconfig_that_cannot_be_read_is_described_truly(tmp_path):
+    kubeconfig(path := tmp_path / "config", {"token": "t"})
+    assert load(path).headers == {"Authorization": "Bearer t"}
+    path.write_text(path.read_text(), encoding="utf-16")
+    with pytest.raises(InputError, match="is UTF-16"):
+        load(path)
+    with pytest.raises(InputError, match="not a regular file"):
+        load(tmp_path)

@@ -37,13 +37,6 @@ def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[tu
         yield plugin.name, scores if weight == 1 else scores * weight
 
 
-def total_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Ints:
-    totals = np.zeros(len(nodes), np.int64)
-    for _, scores in weighted_scores(profile, pod, nodes):
-        totals += scores
-    return totals
-
-
 def ranking_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Ints:
     """The totals, less what is the same on every node. The caller must not change them."""
     totals = None

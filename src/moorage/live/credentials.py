@@ -2,6 +2,8 @@
 
 import os
 import ssl
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,8 @@ class CredentialSource:
             lacking = f": it has no {error}" if isinstance(error, KeyError) else ""
             raise InputError(f"{where} is incomplete{lacking}") from None
         except (OSError, ValueError) as error:
+            for name in files:
+                _refuse_utf16(name)
             raise InputError(f"{where}: {error}{self._context_hint(auth)}") from None
         finally:
             _remove_copies(auth)
@@ -101,6 +105,13 @@ class CredentialSource:
     def _own_namespace(self, auth: KubeAuth) -> str:
         file = self.service_account / "namespace"
         return file.read_text().strip() if not auth.active_context and file.is_file() else "default"
+
+
+def _refuse_utf16(name: str) -> None:
+    """PowerShell's `>` writes it, and kr8s then only reports that it found no credentials."""
+    with suppress(OSError):
+        if Path(name).expanduser().read_bytes().startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise InputError(f"kubeconfig {name} is UTF-16; save it as UTF-8") from None
 
 
 def _remove_copies(auth: KubeAuth) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.engine.observer import Observer
-from moorage.errors import InputError
+from moorage.errors import InputError, did_you_mean
 from moorage.framework.actions import ActionError, Patch
 from moorage.framework.config import API_VERSION, KIND, parse_configuration
 from moorage.framework.plugin import Plugin
@@ -50,6 +50,9 @@ class Scheduler:
         `config` gives fields of a KubeSchedulerConfiguration; its `profiles` replace that profile, and may name
         `plugins`. With `graceful`, the victims of preemption stay, terminating, until the test deletes them.
         """
+        for plugin in plugins:
+            if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+                raise TypeError(f"{plugin!r} is not a subclass of Filter, Score or another extension point")
         if args and config and "profiles" in config:
             raise TypeError("with profiles in config, give args in their pluginConfig")
         profile = {
@@ -71,6 +74,8 @@ class Scheduler:
 
     def apply(self, *manifests: Manifest) -> None:
         """Creates or replaces objects. They are taken as stored: nothing is defaulted, and no controller runs."""
+        if not all(isinstance(manifest, Mapping) for manifest in manifests):
+            raise TypeError("each argument must be one manifest; unpack a list with *")
         for new in map(_decoded, manifests):
             if not new.metadata.uid:
                 old = self.engine.known(type(new)).get(new.key)
@@ -91,6 +96,8 @@ class Scheduler:
 
     def advance(self, seconds: float) -> None:
         """Moves the clock, so that backoffs end and waits time out."""
+        if seconds < 0:
+            raise ValueError("the clock never runs backwards")
         self._driver.advance(seconds)
 
     # Slow and failing writes
@@ -156,7 +163,7 @@ def _known(write: Write) -> str:
 
 def _kind(name: str) -> type[KubeObject]:
     if name not in KINDS:
-        raise InputError(f"the scheduler reads no kind {name!r}")
+        raise InputError(f"the scheduler reads no kind {name!r}{did_you_mean(name, KINDS)}")
     return KINDS[name]
 
 
