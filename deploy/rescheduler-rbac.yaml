@@ -30,7 +30,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # Only for --consolidate, which closes the nodes that it empties.
+  # To hold a node that is being emptied, or whose devices are being freed.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]

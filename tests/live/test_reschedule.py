@@ -1,6 +1,7 @@
 """The rescheduler against the real workload and disruption controllers, beside Moorage and beside kube-scheduler."""
 
 import json
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -13,10 +14,13 @@ from harness.manifests import node, pod, role
 from harness.plane import MOORAGE, free_port
 from moorage.objects.meta import HOLD_UNTIL
 from tests.live.test_access import fetch
+from tests.live.test_gangs import LABEL, crd, create_group
 from tests.offline.builders import budget, workload
 
+__all__ = ["crd"]
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
-CONTROLLERS = ("deployment", "replicaset", "daemonset", "disruption")
+CONTROLLERS = ("deployment", "replicaset", "daemonset", "statefulset", "disruption")
 NO_PREEMPTION = {
     "profiles": [{"schedulerName": "default-scheduler", "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}]
 }
@@ -132,6 +136,90 @@ def test_kube_scheduler_refills_a_node_unless_it_is_cordoned(cluster, api):
     until(lambda: running(api, "web") == {"n0": 1, "n1": 1})
     assert reschedule(cluster, *flags, "--cordon")["emptied"] == ["n0"]
     assert running(api, "web") == {"n1": 2} and api.get("Node", "n0")["spec"]["unschedulable"]
+
+
+def two_to_empty(plane):
+    """Only n0 can take the pods of n1 and n2, and n3 is vacant. A scheduler prefers all three to n0."""
+    api = plane.api
+    api.create_all([node("n1"), node("n2"), deployment("web", 2, "1")])
+    until(lambda: running(api, "web") == {"n1": 1, "n2": 1})
+    api.create_all([pod("fixture", cpu="6", nodeName="n0"), node("n0", cpu="8"), node("n3")])
+
+
+def cordoned(api):
+    return [found["metadata"]["name"] for found in api.items("Node") if found["spec"].get("unschedulable")]
+
+
+def test_no_pod_goes_unnoticed_to_a_node_that_is_to_be_empty(cluster, api):
+    cluster.kube_scheduler()
+    cluster.kubelets()
+    two_to_empty(cluster)
+    flags = ("--apply", "--consolidate", "--cooldown=0s")
+
+    plan = reschedule(cluster, *flags, status=1)
+    assert [move["outcome"] for move in plan["moves"]] == ["deviated", "not tried"]
+    assert plan["emptied"] == []
+    until(lambda: running(api, "web").total() == 2)
+    plan = reschedule(cluster, *flags, "--cordon")
+    assert running(api, "web") == {"n0": 2}
+    assert cordoned(api) == plan["emptied"] != []
+
+
+@pytest.mark.parametrize(
+    ("leader", "number"), [(False, signal.SIGINT), (False, signal.SIGTERM), (True, signal.SIGTERM)]
+)
+def test_a_signal_ends_the_holds_and_cordons(cluster, api, leader, number):
+    scheduler, kubelets = cluster.moorage(), cluster.kubelets()
+    two_to_empty(cluster)
+    kubelets.paused = True
+    flags = ("--consolidate", "--cordon")
+    if leader:
+        scheduler.kill()
+        rescheduler = cluster.moorage("--reschedule", "--reschedule-interval=200ms", *flags)
+    else:
+        rescheduler = cluster.start("moorage-reschedule", command(cluster, "--apply", *flags))
+    until(lambda: api.items("Event", fieldSelector="reason=Rescheduled"))
+    assert held(api) == cordoned(api) == ["n1", "n2", "n3"]
+    rescheduler.send_signal(number)
+    assert rescheduler.wait(20) == (0 if leader else 130)
+    assert held(api) == cordoned(api) == []
+    assert "Traceback" not in rescheduler.log()
+
+
+def test_room_for_a_gang_is_held_while_the_victims_linger(cluster, api, crd):
+    """A StatefulSet waits for its pod to go. A Deployment's replacement starts beside the old pod."""
+    crd("create")
+    cluster.moorage()
+    kubelets = cluster.kubelets()
+    api.create_all([node("n0"), node("n1")])
+    for kind, name, cpu in (("Deployment", "web", "1500m"), ("StatefulSet", "db", "500m")):
+        api.create({"apiVersion": "apps/v1", **workload(kind, name, {"cpu": cpu}, replicas=2)})
+        until(lambda: running(api, name) == {"n0": 1, "n1": 1})  # noqa: B023
+    api.create_all([pod("fixture", cpu="12", nodeName="n2"), node("n2", cpu="16")])
+    create_group(api, "job", 2)
+    api.create_all([pod(name, cpu="4", labels={LABEL: "job"}) for name in ("job-0", "job-1")])
+    until(lambda: api.refusal("job-0") and api.refusal("job-1"))
+
+    kubelets.paused = True
+    rescheduler = cluster.start("moorage-reschedule", command(cluster, "--apply", "--move-timeout=30s"))
+    until(lambda: len(api.items("Pod", labelSelector="app=web", fieldSelector="spec.nodeName!=")) == 3)
+    nominated = {name: api.get("Pod", name)["status"]["nominatedNodeName"] for name in held(api)}
+    assert len(nominated) == 2 and not any(map(api.node_of, nominated))
+    kubelets.paused = False
+    assert rescheduler.wait(60) == 0
+    assert {name: api.node_of(name) for name in nominated} == nominated
+    assert running(api, "web").total() == running(api, "db").total() == 2 and not held(api)
+
+
+def test_missing_permissions_stop_the_plan_before_anything_is_evicted(cluster, api):
+    cluster.moorage()
+    cluster.kubelets()
+    fragment(cluster)
+    api.create_all(role("reader", "nobody", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]))
+    kubeconfig = cluster.write_kubeconfig({"token": cluster.tokens["nobody"]})
+    plan = reschedule(cluster, "--apply", f"--kubeconfig={kubeconfig}", status=1)
+    assert "pods/status" in plan["stopped"] and plan["placed"] == []
+    assert {move["outcome"] for move in plan["moves"]} == {"not tried"}
 
 
 def test_a_budget_that_says_no_postpones_the_move(plane, api):

@@ -1,7 +1,11 @@
 from collections import Counter
+from random import Random
 
 import pytest
 
+from moorage import api
+from moorage.planning.reschedule import planner
+from moorage.planning.reschedule.policy import Policy
 from tests.offline.builders import HOSTNAME, ZONE, node
 from tests.reschedule.builders import REQUIRED, app, moved, pending, why_not
 
@@ -69,3 +73,35 @@ def test_a_node_that_is_marked_to_stay_is_not_emptied(reschedule):
 def test_a_node_that_a_pending_pod_would_take_is_not_emptied(reschedule):
     plan = reschedule(node("n1"), node("n2"), app("web", "n1", "n2", priority=1), pending(cpu="4"), consolidate=True)
     assert not plan.moves
+
+
+def test_pods_of_mixed_sizes_are_packed_tightly_and_move_once(reschedule):
+    random, hosts = Random(1), {cpu: [] for cpu in (1, 2, 3, 4)}
+    for number in range(100):
+        for cpu in random.choices(list(hosts), k=random.randint(2, 4)):
+            hosts[cpu].append(f"n{number}")
+    apps = [app(f"app{cpu}", *nodes, cpu=str(cpu)) for cpu, nodes in hosts.items()]
+    plan = reschedule([node(f"n{number}", "16") for number in range(100)], *apps, consolidate=True)
+    assert len(plan.emptied) == 100 - -(-sum(cpu * len(nodes) for cpu, nodes in hosts.items()) // 16)
+    assert len({move.pod for move in plan.moves}) == len(plan.moves)
+
+
+def test_a_pod_that_tolerates_a_cordon_is_not_sent_to_a_vacant_node(reschedule):
+    web = app("web", "n1", "n2", tolerations=[{"operator": "Exists"}])
+    plan = reschedule(node("n1"), node("n2"), node("vacant", "64"), web, consolidate=True)
+    assert not plan.moves
+    assert "would go to vacant" in why_not(plan, "web-0")
+
+
+def test_a_node_that_has_gained_a_pod_is_not_emptied_of_the_others(write):
+    cluster, policy = [node("n1"), node("n2"), *app("web", "n1", "n2", "n2")], Policy(consolidate=True)
+    _, (step,) = planner.plan(api.load(write(cluster)), policy)
+    later = api.load(write([*cluster, *app("new", "n1")]))
+    assert str(planner.recheck(later, policy, step)) == "default/new-0 has arrived on n1"
+
+
+def test_each_goal_reports_its_progress(reschedule):
+    seen = set()
+    cluster = tainted("gpu"), node("n2"), node("n3"), app("web", "n1", "n2", "n3"), pending(cpu="5")
+    reschedule(*cluster, repair=True, consolidate=True, progress=lambda activity, done, total: seen.add(activity))
+    assert {"Making room", "Repairing", "Emptying nodes"} <= seen

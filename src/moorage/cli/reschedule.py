@@ -1,12 +1,13 @@
 """moorage reschedule, and the flags that it shares with `moorage run --reschedule`."""
 
+import signal
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from moorage.cli import options as o
-from moorage.cli.terminal import say, show
+from moorage.cli.terminal import progress_bar, say, show
 
 Repair = Annotated[bool, Option("--repair", help="Also move pods whose hard rules no longer hold.")]
 Consolidate = Annotated[bool, Option("--consolidate", help="Also empty as many nodes as possible.")]
@@ -24,7 +25,7 @@ MoveTimeout = Annotated[
 Cooldown = Annotated[
     str, Option("--cooldown", metavar="DURATION", help="How long later plans spare a workload that had a pod moved.")
 ]
-Cordon = Annotated[bool, Option("--cordon", help="Cordon each node that is emptied, and leave it so.")]
+Cordon = Annotated[bool, Option("--cordon", help="Cordon the nodes to be emptied, and leave them so once empty.")]
 
 
 def rescheduling(flags: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +68,12 @@ def reschedule(
     }
     from moorage import api
 
-    result = api.reschedule(files, apply=apply, on_move=lambda move: say(move.outcome, str(move)), **keywords)
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which ends the holds and cordons
+    try:
+        with progress_bar() as keywords["progress"]:
+            result = api.reschedule(files, apply=apply, on_move=lambda move: say(move.outcome, str(move)), **keywords)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     show(result, output)
     if result.stopped or (check and result.unhelped):
         raise typer.Exit(1)

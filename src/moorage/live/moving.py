@@ -1,6 +1,7 @@
 """The API calls of one move: holds, the eviction, waiting for what follows from it, and events."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -19,6 +20,8 @@ from moorage.objects.pod import Pod
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 CONTROLLER = "moorage-rescheduler"
 _MOVED, _OWNER = "Rescheduled", "moorage.io/owner"
 
@@ -31,31 +34,44 @@ class Mover:
     def __init__(self, client: ApiClient, timeout: float) -> None:
         self._client, self.timeout = client, timeout
         self._held: dict[str, tuple[Pod | Node, float]] = {}
-        """By address, each with the time when its hold lapses."""
+        """By key, each with the time when its hold lapses."""
+        self._cordoned: dict[str, Node] = {}
 
     async def hold(self, pods: Sequence[tuple[Pod, str]], nodes: Sequence[Node]) -> None:
         """Holds just these, for at least a move: room on a node for each of the pods, and the nodes closed."""
         wanted: list[tuple[Pod | Node, str]] = [*pods, *((node, "") for node in nodes)]
-        await self.release(keep={address(held) for held, _ in wanted})
+        await self.release(keep={held.key for held, _ in wanted})
         now = time.time()
         for held, node in wanted:
-            _, until = self._held.get(address(held), (held, 0.0))
+            _, until = self._held.get(held.key, (held, 0.0))
             if until < now + 2 * self.timeout or (isinstance(held, Pod) and held.status.nominated_node_name != node):
-                self._held[address(held)] = (held, now + 3 * self.timeout)
+                self._held[held.key] = (held, now + 3 * self.timeout)
                 annotations = {HOLD_UNTIL: micro_time(now + 3 * self.timeout)}
                 status = {"status": {"nominatedNodeName": node}} if node else {}
                 await self._patch(held, {"metadata": {"uid": held.metadata.uid, "annotations": annotations}, **status})
 
     async def release(self, keep: Collection[str] = ()) -> None:
-        for where in [where for where in self._held if where not in keep]:
-            held, _ = self._held.pop(where)
+        """`keep` are keys."""
+        for key in [key for key in self._held if key not in keep]:
+            held, _ = self._held.pop(key)
             patch = release(held)
             patch["metadata"]["uid"] = held.metadata.uid
             with contextlib.suppress(ApiError):  # the hold lapses anyway
                 await self._patch(held, patch)
 
-    async def cordon(self, node: Node, cordoned: bool) -> None:
-        await self._patch(node, {"spec": {"unschedulable": cordoned}})
+    async def cordon(self, nodes: Sequence[Node]) -> None:
+        """Those that someone else has cordoned are left alone."""
+        for node in nodes:
+            if not node.spec.unschedulable:
+                self._cordoned[node.name] = node
+                await self._patch(node, {"spec": {"unschedulable": True}})
+
+    async def uncordon(self, keep: Collection[str]) -> None:
+        for name in [name for name in self._cordoned if name not in keep]:
+            try:
+                await self._patch(self._cordoned.pop(name), {"spec": {"unschedulable": False}})
+            except ApiError as error:
+                log.warning("Could not uncordon %s: %s", name, error)
 
     async def evict(self, pod: Pod) -> None:
         """Raises ApiError, with 429 if a disruption budget says no."""

@@ -1,9 +1,9 @@
 """Carries out a plan: one move at a time, each after the rest of its step has been proved again on the live cluster."""
 
 import asyncio
+import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
@@ -46,6 +46,8 @@ class Rescheduler:
         self._mover = Mover(client, settings.move_timeout)
         self._policy = settings.policy
         self._moves: list[Move] = []
+        self._emptied: set[str] = set()
+        self._helped: set[str] = set()
         self._successors: dict[str, str] = {}
         """By the name that the plan knows a pod by, the name of its replacement."""
 
@@ -56,7 +58,7 @@ class Rescheduler:
         except ApiError as error:
             raise ClusterUnreachableError(f"cannot list events, which keep the cooldown: {error}") from error
         self._policy = replace(self._policy, cooling=cooling, now=time.time())
-        result, steps = await asyncio.to_thread(plan, model, self._policy)
+        result, steps = await _plan(model, self._policy)
         del model  # each move reads its own
         self._moves = [structs.replace(move, outcome="not tried") for move in result.moves]
         stopped, position = None, 0
@@ -68,7 +70,15 @@ class Rescheduler:
             stopped = str(error)
         finally:
             await self._mover.release()
-        return structs.replace(result, moves=self._moves, stopped=stopped, complete=result.complete and not stopped)
+            await self._mover.uncordon(keep=self._emptied)
+        return structs.replace(
+            result,
+            moves=self._moves,
+            placed=[pod for pod in result.placed if not stopped or pod.pod in self._helped],
+            emptied=[node for node in result.emptied if node in self._emptied],
+            stopped=stopped,
+            complete=result.complete and not stopped,
+        )
 
     async def _read(self) -> Model:
         contents = await list_cluster(self._client, list(KINDS.values()))
@@ -76,32 +86,37 @@ class Rescheduler:
 
     async def _take(self, step: Step, position: int) -> None:
         """`position` is that of the step's first move in the plan."""
-        async with AsyncExitStack() as unless_finished:
-            for number, batch in enumerate(step.batches):
-                model = await self._read()
-                rest = [[self._successors.get(key, key) for key in keys] for keys in step.batches[number:]]
-                proved = await asyncio.to_thread(recheck, model, self._policy, step._replace(batches=rest))
-                if isinstance(proved, Objection):
-                    raise _StopError(f"the plan no longer holds: {proved}")
-                if due := {index: proved[key] for index, key in enumerate(rest[0], position) if key in proved}:
-                    await self._prepare(model, step, due[min(due)].source, unless_finished)
-                    await self._move(model, due)
-                position += len(batch)
-            if not await self._mover.wait_for(partial(self._mover.none_pending, step.holds)):
-                raise _StopError(f"{next(iter(step.holds))} is still pending after the moves for it")
-            unless_finished.pop_all()
+        await self._mover.release(keep=step.closed)
+        await self._mover.uncordon(keep=self._emptied.union(step.closed))
+        for number, batch in enumerate(step.batches):
+            model = await self._read()
+            rest = [[self._successors.get(key, key) for key in keys] for keys in step.batches[number:]]
+            proved = await asyncio.to_thread(recheck, model, self._policy, step._replace(batches=rest))
+            if isinstance(proved, Objection):
+                raise _StopError(f"the plan no longer holds: {proved}")
+            if due := {index: proved[key] for index, key in enumerate(rest[0], position) if key in proved}:
+                await self._prepare(model, step)
+                await self._move(model, due, step.closed)
+            position += len(batch)
+        if step.holds:
+            await self._mover.release(keep=step.holds)  # opens the nodes
+        if not await self._mover.wait_for(partial(self._mover.none_pending, step.holds)):
+            raise _StopError(f"{next(iter(step.holds))} is still pending after the moves for it")
+        self._helped.update(step.holds)
+        if step.empties:
+            self._emptied.add(step.empties)
 
-    async def _prepare(self, model: Model, step: Step, source: str, unless_finished: AsyncExitStack) -> None:
+    async def _prepare(self, model: Model, step: Step) -> None:
         nodes, pods = model.objects(Node), model.pods
-        if self._settings.cordon and step.goal == "consolidate" and not nodes[source].spec.unschedulable:
-            await self._mover.cordon(nodes[source], True)
-            unless_finished.push_async_callback(self._mover.cordon, nodes[source], False)
+        closed = [nodes[name] for name in sorted(step.closed) if name in nodes]
+        if self._settings.cordon and step.empties:
+            await self._mover.cordon(closed)
         pending = [
             (pods[key], node) for key, node in step.holds.items() if key in pods and not pods[key].spec.node_name
         ]
-        await self._mover.hold(pending, [nodes[name] for name in step.closed if name in nodes])
+        await self._mover.hold(pending, closed)
 
-    async def _move(self, model: Model, due: Mapping[int, Move]) -> None:
+    async def _move(self, model: Model, due: Mapping[int, Move], closed: Collection[str]) -> None:
         """Several only for a gang that goes whole."""
         for index, move in due.items():
             pod = model.pods[move.pod]
@@ -118,9 +133,10 @@ class Rescheduler:
             if not await self._mover.wait_for(partial(self._mover.is_gone, pod)):
                 await self._stop(index, pod, "deviated", f"is still terminating after {self._mover.timeout:g} s")
             # A critical pod does not wait for its victims, which give way whatever becomes of them.
-            self._settle(index, "done", move.to if move.goal == "critical" else await self._followed(model, index, pod))
+            to = move.to if move.goal == "critical" else await self._followed(model, index, pod, closed)
+            self._settle(index, "done", to)
 
-    async def _followed(self, model: Model, index: int, old: Pod) -> str:
+    async def _followed(self, model: Model, index: int, old: Pod, closed: Collection[str]) -> str:
         """Waits for the pod's replacement to be Ready, and returns its node."""
         controller = model.controllers.of(old)
         assert controller is not None
@@ -128,11 +144,15 @@ class Rescheduler:
         new = await self._mover.wait_for(partial(self._mover.replacement, old, earlier))
         if new is None:
             await self._stop(index, old, "deviated", f"has no Ready replacement after {self._mover.timeout:g} s")
-        if new.spec.node_name == old.spec.node_name:
-            self._moves[index] = structs.replace(self._moves[index], to=new.spec.node_name)
-            await self._stop(index, old, "deviated", f"came back to {old.spec.node_name}")
+        node = new.spec.node_name
+        self._moves[index] = structs.replace(self._moves[index], to=node)
+        self._emptied.discard(node)
+        if node == old.spec.node_name:
+            await self._stop(index, old, "deviated", f"came back to {node}")
+        if node in closed:
+            await self._stop(index, old, "deviated", f"went to {node}, which was being cleared")
         self._successors[self._moves[index].pod] = new.key
-        return new.spec.node_name
+        return node
 
     async def _stop(self, index: int, pod: Pod, outcome: Outcome, reason: str) -> NoReturn:
         self._settle(index, outcome, self._moves[index].to)
@@ -142,6 +162,21 @@ class Rescheduler:
     def _settle(self, index: int, outcome: Outcome, to: str | None) -> None:
         self._moves[index] = structs.replace(self._moves[index], outcome=outcome, to=to)
         self._on_move(self._moves[index])
+
+
+async def _plan(model: Model, policy: Policy) -> tuple[Plan, list[Step]]:
+    """A thread cannot be cancelled, and the process would wait for it; so it gives up at its next report."""
+    abandoned = threading.Event()
+
+    def carry_on(activity: str, done: int, total: int) -> None:
+        if abandoned.is_set():
+            raise _StopError("the plan was abandoned")
+
+    model.progress = carry_on
+    try:
+        return await asyncio.to_thread(plan, model, policy)
+    finally:
+        abandoned.set()
 
 
 def apply_once(source: CredentialSource, settings: Rescheduling, on_move: Callable[[Move], None]) -> Plan:

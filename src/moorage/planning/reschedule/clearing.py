@@ -1,6 +1,6 @@
 """For a pending pod, the pods that would have to leave each node. As in preemption, all nodes are judged at once."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,9 +20,11 @@ class Clearing(NamedTuple):
     victims: list[PodInfo]
     """The largest first, since it has the fewest places to go. For a critical pod, a broken gang's others follow."""
     cost: tuple[float, ...]
+    closes: bool = False
+    """The node must take no pods meanwhile, as a nomination would not hold what they leave."""
 
 
-def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Set[str], *, urgent: bool) -> Iterator[Clearing]:
+def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Iterable[str], *, urgent: bool) -> Iterator[Clearing]:
     """Cheapest first, with victims among `slots`. It may be read on after the cluster has changed.
 
     An `urgent` pod's victims may stay pending, so their priority counts before their number.
@@ -31,7 +33,7 @@ def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Set[str], *, u
     slots = on_curable_nodes(profile, pod, slots)
     if not len(slots):
         return
-    rows, priorities, sizes = table.column("row"), table.column("priority"), _sizes(profile, pod)
+    rows, priorities, sizes = table.column("row"), table.column("priority"), _sizes(profile, pod, slots)
     gangs = GangVictims(cluster, pod) if cluster.listener(Gangs).key_of else None
     order = (sizes, -priorities) if urgent else (-priorities, sizes)
     slots = slots[np.lexsort((*(key[slots] for key in order), rows[slots]))]
@@ -47,8 +49,11 @@ def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Set[str], *, u
     if gangs and urgent:
         counts = counts + gangs.toll(victims, table.column("placed"), cluster.nodes.size)[nodes].astype(np.int64)
     highest = np.maximum.reduceat(priorities[victims], starts)
-    again = np.add.reduceat(table.among(moved)[victims], starts)
-    costs = (highest, counts, np.add.reduceat(priorities[victims], starts)) if urgent else (again, counts, highest)
+    if urgent:
+        costs = (highest, counts, np.add.reduceat(priorities[victims], starts))
+    else:  # with one node there is no choice, and a DaemonSet has a pod like that for every node
+        again = np.add.reduceat(table.among(moved if len(nodes) > 1 else ())[victims], starts)
+        costs = (again, counts, highest)
     placements, names = list(table.slots), list(cluster.nodes.names)
     for best in np.lexsort((np.add.reduceat(sizes[victims], starts), *costs[::-1])):
         chosen = victims[starts[best] : ends[best]]
@@ -69,11 +74,11 @@ def on_curable_nodes(profile: Profile, pod: PodInfo, slots: Ints) -> Ints:
     return slots[cured[column[slots]]]
 
 
-def _sizes(profile: Profile, pod: PodInfo) -> Floats:
-    """By slot, the shares of what its node lacks for the pod that its leaving would free."""
+def _sizes(profile: Profile, pod: PodInfo, slots: Ints) -> Floats:
+    """By slot, for these, the shares of what its node lacks for the pod that its leaving would free."""
     table, nodes = profile.cluster.pods, Nodes(profile.cluster)
     sizes = np.zeros(len(table.slots))
     for resource, amount in pod.requests.items():
-        lacking = (amount - nodes.free(resource))[table.column("row")]
-        sizes += table.request(resource) / np.maximum(lacking, 1) * (lacking > 0)
+        lacking = (amount - nodes.free(resource))[table.column("row")[slots]]
+        sizes[slots] += table.request(resource)[slots] / np.maximum(lacking, 1) * (lacking > 0)
     return sizes

@@ -14,7 +14,6 @@ from moorage.planning.reschedule.draft import Draft, Objection, Step
 from moorage.planning.reschedule.movability import DO_NOT_DISRUPT, is_resident
 
 _KEEP_NODE = (DO_NOT_DISRUPT, "cluster-autoscaler.kubernetes.io/scale-down-disabled")
-_ROUNDS = 4
 
 
 def tenants(draft: Draft, node: str) -> list[PodInfo]:
@@ -25,26 +24,16 @@ def tenants(draft: Draft, node: str) -> list[PodInfo]:
 def consolidate(draft: Draft) -> dict[str, str]:
     """Returns, by pod, why it keeps its node in use.
 
-    Emptying nodes one by one sends pods to the next node to be emptied. So that only picks the nodes, which are then
-    closed together, and each pod moves once.
+    Emptying nodes one by one sends pods to the next node to be emptied. So a rehearsal picks the nodes, which are then
+    closed together.
     """
     candidates = _least_used_first(draft)
-    empty = [node for node in candidates if not tenants(draft, node)]
-    chosen: list[str] = []
-    unhelped: dict[str, str] = {}
-    for _ in range(_ROUNDS):
-        with draft.cluster.trial():
-            _empty_together(draft, chosen, empty)
-            unhelped = {}
-            more = _empty_in_turn(draft, candidates, [*empty, *chosen], unhelped)
-        if not more:
-            break
-        larger = _emptied_together(draft, chosen + more, empty)
-        if len(larger) <= len(chosen):
-            chosen = chosen or more[:1]
-            break
-        chosen = larger
-    _empty_together(draft, chosen, empty)
+    with draft.cluster.trial():
+        chosen = _empty_together(draft, _within_reach(draft, candidates), candidates)
+        more, unhelped = _empty_in_turn(draft, candidates)
+    if chosen or more:
+        _empty_together(draft, chosen + more, candidates)
+        _, unhelped = _empty_in_turn(draft, candidates)
     return unhelped
 
 
@@ -55,51 +44,77 @@ def _least_used_first(draft: Draft) -> list[str]:
     return [draft.cluster.nodes.names[row] for row in np.argsort(use, kind="stable") if wanted[row]]
 
 
-def _empty_in_turn(draft: Draft, nodes: Sequence[str], closed: Collection[str], unhelped: dict[str, str]) -> list[str]:
-    emptied = []
+def _within_reach(draft: Draft, candidates: Sequence[str]) -> list[str]:
+    """As many of the nodes as the others would have room for, if pods could be poured."""
+    nodes, row_of = Nodes(draft.cluster), draft.cluster.nodes.row_of
+    free = np.maximum([nodes.free(name) for name in (CPU, MEMORY)], 0.0) * nodes.exists
+    spare = free.sum(axis=1) - free[:, [row_of[node] for node in _vacant(draft, candidates)]].sum(axis=1)
+    chosen = []
+    for node in candidates:
+        pods = tenants(draft, node)
+        lost = free[:, row_of[node]] + [sum(pod.requests.get(name, 0) for pod in pods) for name in (CPU, MEMORY)]
+        if pods and (lost <= spare).all() and not _immovable(draft, pods):
+            spare -= lost
+            chosen.append(node)
+    return chosen
+
+
+def _empty_together(draft: Draft, nodes: Sequence[str], candidates: Sequence[str]) -> list[str]:
+    """Returns those that it empties. One that fails is opened again, and has room for the pods of the rest."""
+    closed = frozenset((*nodes, *_vacant(draft, candidates)))
+    # The largest pods go while there are still gaps of their size.
+    order = sorted(nodes, key=lambda node: sorted(map(size, tenants(draft, node)))[-1:], reverse=True)
+    with ExitStack() as stack:
+        stack.enter_context(draft.closing(closed.difference(nodes)))
+        gates = {node: stack.enter_context(ExitStack()) for node in nodes}
+        for node, gate in gates.items():
+            gate.enter_context(draft.closing([node]))
+        for done, node in enumerate(order):
+            draft.report("Emptying nodes", done, len(order))
+            if _empty(draft, node, closed):
+                closed -= {node}
+                gates[node].close()
+    return [node for node in nodes if node in closed]
+
+
+def _empty_in_turn(draft: Draft, candidates: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Returns the nodes that it empties, and by pod, why it keeps one of the others in use."""
+    emptied, unhelped, closed = [], {}, set(_vacant(draft, candidates))
     with ExitStack() as stack:
         stack.enter_context(draft.closing(closed))
-        for node in nodes:
-            if not tenants(draft, node):
+        for done, node in enumerate(candidates):
+            draft.report("Trying the other nodes", done, len(candidates))
+            if node in closed:
                 continue
-            if objection := _empty(draft, node, [node]):
+            if objection := _empty(draft, node, closed | {node}):
                 unhelped[objection.pod or tenants(draft, node)[0].key] = f"keeps {node} in use: {objection.about_it}"
             else:
                 stack.enter_context(draft.closing([node]))
+                closed.add(node)
                 emptied.append(node)
-    return emptied
+    return emptied, unhelped
 
 
-def _emptied_together(draft: Draft, nodes: list[str], empty: list[str]) -> list[str]:
-    """The nodes that are left after those that fail have been opened again, which changes where pods go."""
-    while True:
-        with draft.cluster.trial():
-            failed = _empty_together(draft, nodes, empty)
-        if not failed:
-            return nodes
-        reopened = set(failed[len(failed) // 2 :])  # their room may be enough for the other half
-        nodes = [node for node in nodes if node not in reopened]
+def _vacant(draft: Draft, nodes: Sequence[str]) -> list[str]:
+    return [node for node in nodes if not tenants(draft, node)]
 
 
-def _empty_together(draft: Draft, nodes: Sequence[str], empty: Sequence[str]) -> list[str]:
-    """Returns the nodes that could not be emptied."""
-    closed = frozenset((*nodes, *empty))
-    with draft.closing(closed if nodes else ()):
-        return [node for node in nodes if _empty(draft, node, closed)]
+def _immovable(draft: Draft, pods: Sequence[PodInfo]) -> Objection | None:
+    return next(filter(None, (draft.objection(pod.key, "consolidate") for pod in pods)), None)
 
 
 def _empty(draft: Draft, node: str, closed: Collection[str]) -> Objection | None:
     pods = sorted(tenants(draft, node), key=lambda pod: (size(pod), pod.key), reverse=True)
-    for pod in pods:
-        if objection := draft.objection(pod.key, "consolidate"):
-            return objection
-    original = draft.model.objects(Node)[node]
+    if objection := _immovable(draft, pods):
+        return objection
+    step = Step("consolidate", f"empties {node}", [[pod.key] for pod in pods], closed=closed, empties=node)
     with draft.cluster.trial() as trial:
-        if objection := draft.take(Step("consolidate", f"empties {node}", [[pod.key] for pod in pods], closed=closed)):
+        if objection := draft.take(step):
             return objection
         with draft.cluster.trial():
-            draft.cluster.set_node(original)
-            takers = [pod for pod, taken in draft.waiting.schedule([draft.cluster.nodes.row_of[node]]) if taken == node]
+            draft.cluster.set_node(draft.model.objects(Node)[node])
+            draft.waiting.schedule([draft.cluster.nodes.row_of[node]])
+            takers = tenants(draft, node)
         if takers:
             return Objection("", f"the pending pod {takers[0].key} would take the node")
         trial.commit()

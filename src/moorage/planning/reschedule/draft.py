@@ -10,11 +10,11 @@ from moorage.cluster.nodes import Nodes
 from moorage.cluster.pod_table import Placement
 from moorage.cluster.shape import PodInfo
 from moorage.engine.holds import closed
-from moorage.objects.devices import ResourceClaim
+from moorage.objects.node import Node
 from moorage.objects.pod import Pod
-from moorage.planning.controllers.resource_claims import claims_used, released
 from moorage.planning.explain.obstacles import barrier
-from moorage.planning.model.model import Model
+from moorage.planning.model.model import Model, Progress
+from moorage.planning.reschedule.devices import vacate
 from moorage.planning.reschedule.disruption import Disruption
 from moorage.planning.reschedule.movability import Movability
 from moorage.planning.reschedule.policy import Policy
@@ -47,7 +47,9 @@ class Step(NamedTuple):
     holds: Mapping[str, str] = MappingProxyType({})
     """By pending pod, the node where room is held for it."""
     closed: Collection[str] = ()
-    """The nodes that take no pods meanwhile."""
+    """The nodes that take no pods until the last batch has moved."""
+    empties: str = ""
+    """The node that it is to leave empty."""
 
 
 class Objection(NamedTuple):
@@ -67,11 +69,12 @@ class Objection(NamedTuple):
 class Draft:
     """Use it inside a trial of the model's cluster, which it leaves as the plan would."""
 
-    def __init__(self, model: Model, policy: Policy, pods: Iterable[Pod]) -> None:
+    def __init__(self, model: Model, policy: Policy, pods: Iterable[Pod], progress: Progress | None = None) -> None:
         """Of `pods`, it takes note of those that are pending or terminating."""
         self.model, self.policy, self.cluster = model, policy, model.engine.cluster
         self.movability, self.disruption = Movability(model, policy), Disruption(model, policy)
         self.waiting = Waiting(model.engine)
+        self.report: Progress = progress or (lambda activity, done, total: None)
         self.steps: list[Step] = []
         self.moves: list[Move] = []
         self.placed: list[Placed] = []
@@ -111,7 +114,7 @@ class Draft:
         """
         if objection := self.too_many(sum(map(len, step.batches))):
             return objection
-        with self.cluster.trial() as trial, self.closing(step.closed):
+        with self.cluster.trial() as trial:
             if objection := self._play(step, rigour, must_fit or step.goal != "critical"):
                 return objection
             self._log(self.steps, step)
@@ -139,18 +142,37 @@ class Draft:
             self.cluster.nominate(pod, step.holds[pod.key])
         # A gang cannot start before its last victim has gone, and trying it after each would be quadratic.
         gang = waiting.kind(helped[0]) if helped and waiting.group(helped[0]) else None
-        for number, batch in enumerate(step.batches, 1):
-            sources, skip = [placed[key] for key in batch if key in placed], singly or number < len(step.batches)
-            if objection := self._evict_all(batch, step.goal):
-                return objection
-            if rigour is not Rigour.SKETCH and (objection := self._follow(sources, step, must_fit, skip and gang)):
-                return objection
+        with self.closing(step.closed):
+            for number, batch in enumerate(step.batches, 1):
+                sources, skip = [placed[key] for key in batch if key in placed], singly or number < len(step.batches)
+                if objection := self._evict_all(batch, step.goal):
+                    return objection
+                if rigour is not Rigour.SKETCH and (objection := self._follow(sources, step, must_fit, skip and gang)):
+                    return objection
+        if helped and step.closed and not singly:
+            self._reopen(step.closed)
         for pod in helped:
             if pod.key not in placed and not (
                 singly and waiting.place(pod, Nodes(self.cluster).named(step.holds[pod.key]))
             ):
                 return Objection("", f"{pod.key} would still not fit")
         return None
+
+    def _reopen(self, names: Collection[str]) -> None:
+        """Midway through a step on a live cluster, they were read as closed."""
+        nodes = [node for name in names if (node := self.model.objects(Node).get(name))]
+        for node in nodes:
+            self.cluster.set_node(node)
+        self._schedule([self.cluster.nodes.row_of[node.name] for node in nodes])
+
+    def _schedule(self, rows: Iterable[int], skip: Kind = None) -> dict[str, str]:
+        """Returns the nodes of the pods that it places."""
+        arrivals = self.waiting.schedule(rows, skip)
+        for pod, node in arrivals:
+            self.disruption.arrived(pod, by_a_move=True)
+            if pod.key in self.pending and not self.disruption.evictions[pod.key]:
+                self._log(self.placed, Placed(pod.key, self.model.owner(pod.object), node))
+        return {pod.key: node for pod, node in arrivals}
 
     def _evict_all(self, batch: Sequence[str], goal: Goal) -> Objection | None:
         together = set(batch) if goal == "critical" else ()
@@ -162,26 +184,21 @@ class Draft:
 
     def _follow(self, sources: Sequence[Placement], step: Step, must_fit: bool, skip: Kind) -> Objection | None:
         """Lets the scheduler answer these evictions."""
-        arrivals = {pod.key: (pod, node) for pod, node in self.waiting.schedule([s.row for s in sources], skip)}
-        for key, (pod, node) in arrivals.items():
-            self.disruption.arrived(pod, by_a_move=True)
-            if key in self.pending and not self.disruption.evictions[key]:
-                self._log(self.placed, Placed(key, self.model.owner(pod.object), node))
+        arrivals = self._schedule([source.row for source in sources], skip)
         for pod, source, _, _ in sources:
-            to = arrivals[pod.key][1] if pod.key in arrivals else None
+            to = arrivals.get(pod.key)
             if to is None and must_fit:
                 return Objection(pod.key, FITS_NOWHERE)
             if to == source and len(sources) == 1:
                 return Objection(pod.key, "would come back to its node")
+            if to in step.closed:
+                return Objection(pod.key, f"tolerates a cordon, and would go to {to}, which is being cleared")
             self._log(self.moves, Move(pod.key, source, to, step.reason, self.model.owner(pod.object), step.goal))
         return None
 
     def _evict(self, pod: PodInfo) -> None:
-        self.cluster.remove_pod(pod.key)
+        vacate(self.cluster, pod)
         self.disruption.evicted(pod)
-        for key in claims_used(pod.object):
-            if claim := self.cluster.get(ResourceClaim, key):
-                self.cluster.put(released(claim, pod.object))
         if (new := self.movability.replacement(pod)) and not barrier(self.model.engine, new):
             self.waiting.add(new)
 

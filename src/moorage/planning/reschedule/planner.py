@@ -23,7 +23,7 @@ def drafting(model: Model, policy: Policy) -> Iterator[Draft]:
     """An empty plan, with the model's pending pods. The model is left as it was."""
     try:
         with model.engine.cluster.trial():
-            yield Draft(model, policy, model.engine.pods.known.values())
+            yield Draft(model, policy, model.engine.pods.known.values(), model.progress)
     except PluginError as error:
         raise InputError(f"no plan can be proved: {error}") from error
 
@@ -39,7 +39,7 @@ def plan(model: Model, policy: Policy) -> tuple[Plan, list[Step]]:
         while moves < len(draft.moves):  # moves for one goal may open the way for another
             moves, draft.disruption.held_back = len(draft.moves), False
             reasons = [goal(draft) for goal in goals]
-        cleared = dict.fromkeys(move.source for move in draft.moves if move.goal == "consolidate")
+        cleared = {step.empties for step in draft.steps if step.empties}
         result = Plan(
             moves=list(draft.moves),
             placed=list(draft.placed),
@@ -63,6 +63,8 @@ def recheck(model: Model, policy: Policy, step: Step) -> dict[str, Move] | Objec
             running = set()
         elif step.goal == "repair":
             running = {key for key in running if breach(draft, key)}
+        elif step.empties and (new := {p.key for p in tenants(draft, step.empties) if p.spec.node_name} - running):
+            return Objection(min(new), f"has arrived on {step.empties}")
         batches = [[key for key in batch if key in running] for batch in step.batches if not running.isdisjoint(batch)]
         return (draft.take(step._replace(batches=batches)) if batches else None) or {m.pod: m for m in draft.moves}
 

@@ -42,7 +42,9 @@ class _Breach(NamedTuple):
 def repair(draft: Draft) -> dict[str, str]:
     """Returns, by pod, why each of the rest stays where it breaks a rule."""
     table, unhelped = draft.cluster.pods, {}
-    for suspect in _in_order(draft, list(_breaches(draft, np.flatnonzero(table.column("placed"))))):
+    suspects = _in_order(draft, list(_breaches(draft, np.flatnonzero(table.column("placed")))))
+    for done, suspect in enumerate(suspects):
+        draft.report("Repairing", done, len(suspects))
         broken = breach(draft, suspect.key)  # an earlier move may have mended it
         if broken and (objection := draft.take(Step("repair", broken, [[suspect.key]]))):
             unhelped[suspect.key] = f"{broken}; but {objection.about_it}"

@@ -92,12 +92,13 @@ def _for_one(
     rigour: Rigour = Rigour.PROOF,
 ) -> str | None:
     """Takes a step that places the pod, or says why there is none."""
+    draft.report("Making room", len(draft.placed), len(draft.pending))
     if is_critical(pod):
         # Among the cheapest clearings, one whose victims all fit elsewhere is best.
-        cheapest = Search(draft, pod, "critical", homeless, among, fit=False).cheapest()
+        search = Search(draft, pod, "critical", homeless, among, fit=False)
+        cheapest = search.peek()
         if cheapest and Search(draft, pod, "critical", homeless, among).clear_for(pod, rigour, cheapest.cost):
             return None
-        search = Search(draft, pod, "critical", homeless, among, fit=False)
     elif (likeness := draft.waiting.member(pod).likeness) in searches:
         search = searches[likeness]
     else:
@@ -117,9 +118,10 @@ def _for_gang(draft: Draft, group: PodGroup, pods: list[PodInfo], homeless: set[
             first = len(draft.steps)
             problem = _rehearse(draft, group, pods, set(homeless), domain, rigour)
             batches = [batch for step in draft.steps[first:] for batch in step.batches]
+            closed = {node for step in draft.steps[first:] for node in step.closed}
             holds = {pod.key: placed.node for pod in pods if (placed := draft.cluster.pods.placed.get(pod.key))}
         if not problem:
-            step = Step(goal, f"makes room for pod group {group.key}", batches, holds)
+            step = Step(goal, f"makes room for pod group {group.key}", batches, holds, closed)
             objection = draft.take(step) if batches else "its members fit, but its minResources do not"
             if objection is None:
                 return None

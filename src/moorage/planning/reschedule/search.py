@@ -1,14 +1,18 @@
 """Finds room for pods of one kind: tries the cheapest clearing, rules out the pod that spoils it, and looks again."""
 
 from collections.abc import Iterator
+from heapq import merge
+from itertools import chain
 
 import numpy as np
 
 from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.filtering import diagnose
 from moorage.objects.podgroup import group_key
 from moorage.planning.reschedule.clearing import Clearing, clearings, on_curable_nodes
+from moorage.planning.reschedule.devices import device_clearings
 from moorage.planning.reschedule.draft import FITS_NOWHERE, Draft, Objection, Rigour, Step
 from moorage.planning.reschedule.results import Goal
 from moorage.planning.reschedule.waiting import node_local
@@ -35,7 +39,7 @@ class Search:
 
     @property
     def why_not(self) -> str:
-        if self._hopeless:
+        if self._hopeless and not self._objections:
             return f"no move would help: {self._hopeless}"
         if self._failures >= MOST_FAILED_TRIALS:
             return f"none of the {MOST_FAILED_TRIALS} smallest sets of moves works: {self._some_objections}"
@@ -47,15 +51,19 @@ class Search:
     def _some_objections(self) -> str:
         return "; ".join(map(str, list(self._objections.values())[-3:]))
 
-    def cheapest(self) -> Clearing | None:
-        return next(self._clearings, None)
+    def peek(self) -> Clearing | None:
+        """The clearing that would be tried next."""
+        if clearing := next(self._clearings, None):
+            self._clearings = chain([clearing], self._clearings)
+        return clearing
 
     def clear_for(self, pod: PodInfo, rigour: Rigour, at_most: tuple[float, ...] | None = None) -> Step | None:
         """Takes the cheapest step that places the pod, if there is one."""
-        while self._failures < MOST_FAILED_TRIALS and (clearing := self.cheapest()):
+        while self._failures < MOST_FAILED_TRIALS and (clearing := next(self._clearings, None)):
             if at_most is not None and clearing.cost > at_most:
                 break
-            step = Step(self._goal, f"makes room for {pod.key}", self._batches(clearing), {pod.key: clearing.node})
+            holds, closed = {pod.key: clearing.node}, [clearing.node] if clearing.closes else []
+            step = Step(self._goal, f"makes room for {pod.key}", self._batches(clearing), holds, closed)
             objection = self._draft.take(step, rigour, must_fit=self._fit)
             if objection is None:
                 self._news += 1
@@ -66,17 +74,28 @@ class Search:
 
     def _vetted(self) -> Iterator[Clearing]:
         """Ranks afresh when a node may have a second choice that is cheaper than the next node's first."""
-        draft, seen, urgent = self._draft, -1, self._goal == "critical"
+        seen = -1
         while seen != self._news:
             seen, self._spoiled = self._news, None
-            moved = (+draft.disruption.evictions).keys() | {placed.pod for placed in draft.placed}
-            for clearing in clearings(self._profile, self._like, self._slots(), moved, urgent=urgent):
+            for clearing in self._ranked():
                 if self._spoiled is not None and clearing.cost > self._spoiled:
                     break
                 if objection := self._objection(clearing):
                     self._rule_out(objection, clearing)
                 else:
                     yield clearing
+
+    def _ranked(self) -> Iterator[Clearing]:
+        draft, profile, pod, urgent = self._draft, self._profile, self._like, self._goal == "critical"
+        diagnosis = diagnose(profile, pod)
+        self._hopeless = "" if diagnosis.resolvable.any() else diagnosis.message
+        among = Nodes(draft.cluster).exists if self._among is None else self._among
+        moved = chain((move.pod for move in draft.moves), (placed.pod for placed in draft.placed))
+        found = clearings(profile, pod, self._slots(among & diagnosis.resolvable), moved, urgent=urgent)
+        if not pod.spec.resource_claims or diagnosis.refusal:
+            return found
+        by_trial = device_clearings(profile, pod, among & ~diagnosis.feasible, self._ruled_out, urgent=urgent)
+        return merge(found, by_trial, key=lambda clearing: clearing.cost)
 
     def _objection(self, clearing: Clearing) -> Objection | None:
         draft = self._draft
@@ -117,12 +136,9 @@ class Search:
         self._homeless.add(old.shape.number)
         return True
 
-    def _slots(self) -> Ints:
+    def _slots(self, curable: Mask) -> Ints:
         """The pods that may be in the way, less those known to be immovable."""
         draft, table = self._draft, self._draft.cluster.pods
-        diagnosis = diagnose(self._profile, self._like)
-        curable = diagnosis.resolvable if self._among is None else diagnosis.resolvable & self._among
-        self._hopeless = "" if diagnosis.resolvable.any() else diagnosis.message
         slots = table.placed_below(self._like.priority + 1)
         slots = on_curable_nodes(self._profile, self._like, slots[curable[table.column("row")[slots]]])
         slots = slots[~table.among(self._ruled_out)[slots]]

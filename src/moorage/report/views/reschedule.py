@@ -59,10 +59,10 @@ def _verdict(result: Plan) -> Span:
 
 def _grounds(result: Plan, applied: bool) -> str:
     gains = [
-        *([f"makes room for {plural(len(result.placed), 'pod')}"] if result.placed else []),
-        *([f"empties {plural(len(result.emptied), 'node')}"] if result.emptied else []),
+        *([f"{'made' if applied else 'makes'} room for {plural(len(result.placed), 'pod')}"] if result.placed else []),
+        *([f"{'emptied' if applied else 'empties'} {plural(len(result.emptied), 'node')}"] if result.emptied else []),
     ]
-    parts = [f"the {'whole ' if applied else ''}plan {' and '.join(gains)}"] if gains else []
+    parts = [f"the plan {' and '.join(gains)}"] if gains else []
     if result.unhelped:
         parts.append(f"{plural(len(result.unhelped), 'pod')} not helped")
     return "; ".join(parts)
