@@ -204,3 +204,16 @@ def test_an_async_method_is_refused():
 
     with pytest.raises(moorage.InputError, match="permit may not be async"):
         Scheduler(Faulty)
+
+
+@pytest.mark.parametrize("column", ["allocatable", "requested", "domain"])
+def test_a_plugin_cannot_change_the_cluster_in_place(column):
+    class Careless(moorage.Filter):
+        def filter(self, pod, nodes):
+            values = getattr(nodes, column)("kubernetes.io/hostname" if column == "domain" else "cpu")
+            values -= 1
+            return ()
+
+    s = Scheduler(Careless)
+    s.apply(node("n1"), pod("web"))
+    assert "Careless" in s.why_pending("web") and "read-only" in s.why_pending("web")
