@@ -1,10 +1,13 @@
 """The rescheduler against the real workload and disruption controllers, beside Moorage and beside kube-scheduler."""
 
+import asyncio
 import json
 import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -12,6 +15,7 @@ import yaml
 from harness import until
 from harness.manifests import node, pod, role
 from harness.plane import MOORAGE, free_port
+from moorage.live import rescheduler as applying
 from moorage.objects.meta import HOLD_UNTIL
 from tests.live.test_access import fetch
 from tests.live.test_gangs import LABEL, crd, create_group
@@ -184,6 +188,25 @@ def test_a_signal_ends_the_holds_and_cordons(cluster, api, leader, number):
     assert rescheduler.wait(20) == (0 if leader else 130)
     assert held(api) == cordoned(api) == []
     assert "Traceback" not in rescheduler.log()
+
+
+def test_a_cancelled_plan_does_not_keep_the_process_waiting(monkeypatch):
+    reports = []
+
+    def long_plan(model, policy):
+        for done in range(1000):
+            reports.append(model.progress("Planning", done, 1000))
+            time.sleep(0.01)
+
+    async def cancel():
+        task = asyncio.create_task(applying._plan(SimpleNamespace(), None))
+        while not reports:
+            await asyncio.sleep(0.01)
+        task.cancel()
+
+    monkeypatch.setattr(applying, "plan", long_plan)
+    asyncio.run(cancel())
+    assert len(reports) < 1000
 
 
 def test_room_for_a_gang_is_held_while_the_victims_linger(cluster, api, crd):

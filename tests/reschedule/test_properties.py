@@ -18,12 +18,13 @@ from moorage.engine.holds import closed
 from moorage.engine.inputs import Tick
 from moorage.objects.meta import HOLD_UNTIL
 from moorage.objects.node import Node
+from moorage.objects.podgroup import PodGroup
 from moorage.objects.policy import PodDisruptionBudget
 from moorage.planning.reschedule.planner import plan
 from moorage.planning.reschedule.policy import Policy
 from moorage.planning.reschedule.waiting import SameDraw
 from tests.invariants import oracle
-from tests.offline.builders import HOSTNAME, ZONE, budget, node
+from tests.offline.builders import HOSTNAME, ZONE, budget, node, pod_spec
 from tests.reschedule.builders import CRITICAL, GROUP, REQUIRED, app, gang
 
 SEEDS = range(int(os.environ.get("HISTORIES", "150")))
@@ -49,6 +50,9 @@ def random_cluster(random):
             objects += gang(name, *hosts, minimum=random.randint(1, len(hosts)), cpu=str(cpu), **template)
         else:
             objects += app(name, *hosts, kind=random.choice(["ReplicaSet", "Deployment"]), cpu=str(cpu), **template)
+            owner = objects[-len(hosts) - 1]
+            if owner["kind"] == "ReplicaSet" and random.random() < 0.3:  # its template may have shrunk
+                owner["spec"]["template"]["spec"] |= pod_spec("1")
         if random.random() < 0.2:
             objects.append(budget(name, maxUnavailable=random.randint(0, 2)))
     return objects
@@ -93,8 +97,9 @@ class Rehearsal:
                 model.state.put(closed(found))
             for key, name in step.holds.items():
                 self.hold(self.successors.get(key, key), name)
+            helped = [model.pods[self.successors.get(key, key)].spec.priority or 0 for key in step.holds]
             for batch in step.batches:
-                self.move([next(moves) for _ in batch])
+                self.move([next(moves) for _ in batch], min(max(helped, default=CRITICAL), CRITICAL - 1))
             assert all(model.pods[self.successors.get(key, key)].spec.node_name for key in step.holds)
             for found in opened:
                 model.state.put(found)
@@ -105,13 +110,17 @@ class Rehearsal:
         status = structs.replace(pod.status, nominated_node_name=name)
         self.model.state.put_pod(structs.replace(pod, metadata=metadata, status=status))
 
-    def move(self, batch):
+    def move(self, batch, highest_priority):
         model = self.model
         victims = [model.pods[self.successors.get(move.pod, move.pod)] for move in batch]
         for move, victim in zip(batch, victims, strict=True):
             assert victim.spec.node_name == move.source
+            assert move.to != move.source or len(batch) > 1
+            assert (victim.spec.priority or 0) <= highest_priority
             assert model.budgets.refusal(victim) is None
             model.evict(victim, "moved")
+        for name in {victim.metadata.labels.get(GROUP) for victim in victims} - {None}:
+            assert not 0 < gang_sizes(model)[name] < model.objects(PodGroup)[f"default/{name}"].minimum
         before = set(model.pods)
         model.controllers.reconcile()
         new = [key for key in model.pods if key not in before]
@@ -163,6 +172,22 @@ def test_a_plan_does_what_it_says(write, seed):
     assert not [pod for pod in model.pods.values() if pod.spec.node_name in result.emptied]
     if result.complete:
         assert plan(model, policy)[0].moves == []
+
+
+@pytest.mark.parametrize("seed", SEEDS[:40])
+def test_a_file_with_the_moves_written_into_it_needs_no_more(write, seed):
+    objects = [found for found in random_cluster(Random(seed)) if found["kind"] != "PodDisruptionBudget"]
+    pods = {f"default/{found['metadata']['name']}": found for found in objects if found["kind"] == "Pod"}
+    for key, name in ((each.pod, each.node) for each in api.simulate(write(objects), preemption=False).placed):
+        pods[key]["spec"]["nodeName"] = name
+    templates = {o["metadata"]["name"]: o["spec"]["template"]["spec"] for o in objects if "template" in o["spec"]}
+    flags = {"repair": True, "consolidate": seed % 2 == 0, "move_only_replicas": True}
+    first = api.reschedule(write(objects), **flags)
+    for key, name in [*((each.pod, each.node) for each in first.placed), *((m.pod, m.to) for m in first.moves)]:
+        pods[key]["spec"]["nodeName"] = name or ""
+    for move in first.moves:
+        pods[move.pod]["spec"]["containers"] = templates[move.owner.rpartition("/")[2]]["containers"]
+    assert not first.complete or not api.reschedule(write(objects), **flags).moves
 
 
 def test_the_random_clusters_call_for_every_kind_of_move(write):

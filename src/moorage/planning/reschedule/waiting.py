@@ -91,12 +91,15 @@ class Waiting:
         """Places every pod that fits now that these rows have changed, and returns them with their nodes."""
         concerned = list(self._by_row) if rows is None else [None, *rows]
         placed: list[tuple[PodInfo, str]] = []
-        while True:  # one pod may be waiting for another, as by affinity
-            before = len(placed)
-            for kind in self._in_order({k: None for row in concerned for k in self._by_row.get(row, ()) if k != skip}):
-                placed += self._turn(kind)
-            if len(placed) == before:
-                return placed
+        refused = {skip}
+        while kinds := [kind for row in concerned for kind in self._by_row.get(row, ()) if kind not in refused]:
+            for kind in self._in_order(dict.fromkeys(kinds)):
+                if arrivals := list(self._turn(kind)):
+                    placed += arrivals
+                    refused = {skip}  # one pod may be waiting for another, as by affinity
+                else:
+                    refused.add(kind)
+        return placed
 
     def place(self, pod: PodInfo, among: Mask | None) -> str | None:
         """Schedules one pod out of turn, even a member without its gang."""
