@@ -137,8 +137,8 @@ def test_a_plan_says_whether_it_was_carried_out():
     assert {"2 a/two n1 nowhere makes room for a/big", "Nothing was evicted; --apply carries out the plan."} <= {*lines}
 
     moves = [replace(first, outcome="done"), replace(second, outcome="failed")]
-    lines = table(replace(plan, moves=moves, stopped="a/two could not be evicted"))
-    assert lines[0].startswith("1 move done, 1 failed: the whole plan makes room")
+    lines = table(replace(plan, moves=moves, placed=[], stopped="a/two could not be evicted"))
+    assert lines[0] == "1 move done, 1 failed: 1 pod not helped"
     assert {"Stopped: a/two could not be evicted", "1 a/one n1 n2 done makes room for a/big"} <= {*lines}
     assert not any("Nothing was evicted" in line for line in lines)
 

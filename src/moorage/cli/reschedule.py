@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from moorage.cli import options as o
-from moorage.cli.terminal import progress_bar, say, show
+from moorage.cli.terminal import prints_aside, progress_bar, say, show
 
 Repair = Annotated[bool, Option("--repair", help="Also move pods whose hard rules no longer hold.")]
 Consolidate = Annotated[bool, Option("--consolidate", help="Also empty as many nodes as possible.")]
@@ -70,7 +70,7 @@ def reschedule(
 
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, which ends the holds and cordons
     try:
-        with progress_bar() as keywords["progress"]:
+        with prints_aside(), progress_bar() as keywords["progress"]:
             result = api.reschedule(files, apply=apply, on_move=lambda move: say(move.outcome, str(move)), **keywords)
     finally:
         signal.signal(signal.SIGTERM, usual)
