@@ -35,11 +35,11 @@ def command(*arguments, **options):
     return subprocess.run([sys.executable, "-m", "moorage", *arguments], stderr=subprocess.PIPE, text=True, **options)
 
 
-@pytest.mark.parametrize("arguments", [["simulate"], ["explain"], ["capacity", "--of", "pod/p"]])
+@pytest.mark.parametrize("arguments", [["simulate"], ["explain"], ["capacity", "--of", "pod/p"], ["reschedule"]])
 def test_a_careless_plugin_does_not_spoil_the_json(moorage, write, tmp_path, arguments):
     config = configuration(tmp_path, f"{__name__}:Chatty")
     status, output, errors = moorage(*arguments, "-f", *write(CLUSTER), "--config", config, "-o", "json")
-    assert (status, json.loads(output)["ok"], errors.split()[0]) == (0, True, "debugging")
+    assert (status, "warnings" in json.loads(output), errors.split()[0]) == (0, True, "debugging")
 
 
 @pytest.mark.parametrize(("cpu", "status"), [("1", 0), ("9", 1)])
