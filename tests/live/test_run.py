@@ -2,10 +2,12 @@
 
 import json
 import time
+from datetime import datetime
 
 from harness import until
 from harness.manifests import HOSTNAME, node, pod, priority_class
 from harness.plane import MOORAGE
+from moorage.live.events import LINGER_SECONDS
 
 
 def events(api, name, reason):
@@ -16,6 +18,7 @@ def test_binds_refuses_and_retries_when_the_cluster_changes(plane, api):
     api.create_all([node("small", cpu="1"), pod("fits", cpu="1"), pod("foreign", schedulerName="other")])
     scheduler = plane.moorage("--logging-format=json", "-v", "2")
     (event,) = until(lambda: events(api, "fits", "Scheduled"))
+    assert time.time() >= datetime.fromisoformat(event["eventTime"]).timestamp() + LINGER_SECONDS
     assert api.node_of("fits") == "small"
     assert (event["type"], event["action"], event["reportingComponent"]) == ("Normal", "Binding", "default-scheduler")
     assert event["message"] == "Successfully assigned default/fits to small"

@@ -1,5 +1,6 @@
 """Write events.k8s.io events. A repeated warning becomes a series rather than a flood."""
 
+import asyncio
 import logging
 import socket
 import time
@@ -23,6 +24,9 @@ MAX_BACKLOG = 50_000
 MAX_SERIES = 16_384
 SERIES_UPDATE_SECONDS = 300
 TRIES = 6
+LINGER_SECONDS = 0.2
+"""On etcd before 3.4.31, a watch with no resourceVersion cannot start while the newest write is of another kind.
+A client that creates a pod and then watches for it would lose the race against an event that was written at once."""
 _HOST = socket.gethostname()
 
 
@@ -101,6 +105,8 @@ class EventRecorder:
         self._lane.add(partial(self._write, event, name, now, 1))
 
     async def _write(self, event: RecordEvent, name: str, when: float, count: int) -> None:
+        if (early := when + LINGER_SECONDS - time.time()) > 0:
+            await asyncio.sleep(min(early, LINGER_SECONDS))
         backoff = Backoff(first=0.5)
         while True:
             try:

@@ -17,9 +17,9 @@ class Lane:
     def __init__(self, spawn: Spawn, width: int, behind: "Lane | None" = None) -> None:
         self._spawn, self._width = spawn, width
         self._ahead = behind
-        self._next: Lane | None = None
+        self._followers: list[Lane] = []
         if behind:
-            behind._next = self
+            behind._followers.append(self)
         self.waiting: deque[Job] = deque()
         self.running = 0
 
@@ -37,8 +37,8 @@ class Lane:
         while self.waiting and self.running < self._limit():
             self.running += 1
             self._spawn(self._work(self.waiting.popleft()))
-        if self._next and not self.waiting:
-            self._next._staff()
+        for follower in () if self.waiting else self._followers:
+            follower._staff()
 
     async def _work(self, job: Job) -> None:
         try:

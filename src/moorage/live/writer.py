@@ -36,7 +36,7 @@ MAX_DECIDED_AHEAD = 128
 
 
 class Writer:
-    """Bindings, claims and preemptions go first, then pod conditions, then events."""
+    """Bindings, claims and preemptions go first, then pod conditions and events side by side."""
 
     def __init__(
         self,
@@ -48,8 +48,8 @@ class Writer:
     ) -> None:
         self._spawn, self._client, self._extenders, self._report = spawn, client, extenders, report
         urgent = Lane(spawn, WIDTH)
-        conditions = Lane(spawn, WIDTH // 2, behind=urgent)
-        events = Lane(spawn, WIDTH, behind=conditions)
+        conditions = Lane(spawn, WIDTH, behind=urgent)
+        events = Lane(spawn, WIDTH, behind=urgent)
         self.lanes = {"urgent": urgent, "conditions": conditions, "events": events}
         self._urgent, self._conditions = urgent, conditions
         self._events = EventRecorder(event_client, events)
