@@ -45,6 +45,15 @@ def test_a_renewed_hold_outlasts_its_first_deadline():
     assert scheduler.node_of("small") is None
 
 
+def test_a_condition_that_is_written_late_does_not_undo_a_hold():
+    scheduler = Scheduler()
+    scheduler.hold("MarkUnscheduled")
+    scheduler.apply(node("n1"), pod("old", cpu="2", nodeName="n1"), pod("big", cpu="4"))
+    scheduler.patch("Pod", "big", {"metadata": {"annotations": A_MINUTE}, "status": {"nominatedNodeName": "n1"}})
+    scheduler.release()
+    assert [write.nominated for write in scheduler.writes("MarkUnscheduled")] == [None, "n1"]
+
+
 def test_a_held_node_is_closed_until_the_deadline():
     scheduler = Scheduler()
     scheduler.apply(node("n1", annotations=A_MINUTE), pod("web"))

@@ -86,7 +86,9 @@ class Server:
                 self.patch("Pod", pod.key, {"spec": {"nodeName": node}})
             case MarkUnscheduled(pod, reason, message, nominated):
                 self._set_status(pod, {"type": "PodScheduled", "status": "False", "reason": reason, "message": message})
-                self.patch("Pod", pod.key, {"status": {"nominatedNodeName": nominated or None}})
+                self.patch(
+                    "Pod", pod.key, {"status": {} if nominated is None else {"nominatedNodeName": nominated or None}}
+                )
                 del self.watches["Pod"][-2]  # the two are one write
             case ClearNomination(pod):
                 self._current(pod)

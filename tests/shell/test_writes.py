@@ -47,6 +47,7 @@ def test_the_throttle_allows_a_burst_and_then_the_rate():
 def test_queued_status_changes_merge_into_one_patch():
     pod = Pod(status=PodStatus(conditions=(Condition(type="PodScheduled", status="False"),)))
     first, second = (MarkUnscheduled(pod, "Unschedulable", message, "n1") for message in ("first", "second"))
+    assert "nominatedNodeName" not in status_patch([MarkUnscheduled(pod, "Unschedulable", "", None)])["status"]
     assert status_patch([ClearNomination(pod), first])["status"]["nominatedNodeName"] == "n1"
     assert status_patch([first, second, ClearNomination(pod)])["status"] == {
         "nominatedNodeName": None,

@@ -18,6 +18,7 @@ from moorage.engine.tasks import Timer, Work
 from moorage.framework.filtering import screened
 from moorage.framework.plugin import Permit
 from moorage.framework.results import PluginError, SchedulingError
+from moorage.objects.meta import HOLD_UNTIL
 from moorage.objects.podgroup import PodGroup
 
 RECOUNT_SECONDS = 1.0
@@ -138,6 +139,8 @@ class GangAttempts:
         message = arrangement.problem
         if any(member.pod.key in state.cluster.pods.nominated for member in entries):
             message = f"pod group {group.key} is waiting for the pods that it preempted to terminate"
+            if any(HOLD_UNTIL in member.pod.annotations for member in entries):
+                message = f"pod group {group.key} is waiting for the rescheduler to make room"
         listeners = set(_alike(entries))
         for member in self._take(entry, entries):
             if member is entry or member.message != message or victims:

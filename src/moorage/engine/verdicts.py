@@ -43,9 +43,12 @@ def report(state: EngineState, entry: Entry, reason: Literal["Unschedulable", "S
     pod, entry.message = entry.pod.object, message
     status = (reason, message, state.cluster.nominated_node(entry.pod.key))
     if status != (entry.written or _as_stored(entry)):
+        # With no nomination to set or to take back, one that someone else is writing just now must survive.
+        known = status[2] or (entry.written or _as_stored(entry))[2] or pod.status.nominated_node_name or entry.echoes
         _note_nomination(entry, status[2])
         entry.written = status
-        state.tasks.send(MarkUnscheduled(pod, reason, message, status[2]), partial(_written, entry, status[2]))
+        mark = MarkUnscheduled(pod, reason, message, status[2] if known else None)
+        state.tasks.send(mark, partial(_written, entry, status[2]))
     state.tasks.send(RecordEvent(pod, entry.profile.name, "Warning", "FailedScheduling", "Scheduling", _note(message)))
 
 

@@ -23,12 +23,12 @@ class BindPod(Action):
 
 @dataclass(slots=True, eq=False)
 class MarkUnscheduled(Action):
-    """Set PodScheduled=False and nominatedNodeName, which is cleared when `nominated` is empty."""
+    """Set PodScheduled=False and nominatedNodeName, which an empty `nominated` clears and None leaves alone."""
 
     pod: Pod
     reason: Literal["Unschedulable", "SchedulerError"]
     message: str
-    nominated: str = ""
+    nominated: str | None = ""
 
 
 @dataclass(slots=True, eq=False)

@@ -76,9 +76,10 @@ def status_patch(changes: Sequence[StatusChange]) -> dict[str, Any]:
     """One patch with the effect of all the changes in turn."""
     status: dict[str, Any] = {}
     for change in changes:
-        status["nominatedNodeName"] = None
+        nominated = change.nominated if isinstance(change, MarkUnscheduled) else ""
+        if nominated is not None:
+            status["nominatedNodeName"] = nominated or None
         if isinstance(change, MarkUnscheduled):
-            status["nominatedNodeName"] = change.nominated or None
             status["conditions"] = [_condition(change.pod, "PodScheduled", "False", change.reason, change.message)]
     return {"metadata": {"uid": changes[-1].pod.metadata.uid}, "status": status}
 

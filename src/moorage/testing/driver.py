@@ -46,7 +46,7 @@ class FaultyDriver(OfflineDriver):
         match action:
             case MarkUnscheduled(pod, reason, message, nominated):
                 marked = with_condition(self._current(pod), Condition("PodScheduled", "False", reason, message))
-                self.apply(with_nomination(marked, nominated))
+                self.apply(marked if nominated is None else with_nomination(marked, nominated))
             case ClearNomination(pod):
                 self.apply(with_nomination(self._current(pod), ""))
             case DeleteVictim(victim) if self._graceful:
