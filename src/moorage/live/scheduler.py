@@ -20,6 +20,7 @@ from moorage.live.extenders import Extenders
 from moorage.live.gang_status import keep_status
 from moorage.live.informer import Informer
 from moorage.live.lease import Elector
+from moorage.live.loop import run_loop
 from moorage.live.metrics import Metrics
 from moorage.live.pool import USER_AGENT
 from moorage.live.settings import Settings, Terms
@@ -191,6 +192,4 @@ def run_scheduler(
             loop.add_signal_handler(number, on_signal)
         await scheduler.run(stop)
 
-    import uvloop
-
-    uvloop.run(main())
+    run_loop(main())
