@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/python -m harness.install
-	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
