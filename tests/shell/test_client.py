@@ -90,25 +90,33 @@ def test_a_write_is_withheld_if_the_lease_lapses_while_its_connection_opens(play
     assert received == [b""]
 
 
-def test_a_watch_ends_when_a_neighbouring_connection_falls_silent(play):
+@pytest.mark.parametrize("reading", [True, False], ids=["while it waits for a line", "between two lines"])
+def test_a_watch_ends_when_a_neighbouring_connection_falls_silent(play, reading):
     """The watch itself is never quiet for long, and must not be left reading from a closed session."""
+    hung_up = asyncio.Event()
 
     async def handler(request):
         await (reply := web.StreamResponse()).prepare(request)
-        while request.transport:
-            if "watch" in request.query:
-                await reply.write(b"{}\n")
-            await asyncio.sleep(0.02)
+        try:
+            while request.transport:
+                if "watch" in request.query:
+                    await reply.write(b"{}\n")
+                await asyncio.sleep(0.02)
+        finally:
+            hung_up.set()
         return reply
 
     async def story(client):
         async def watch():
             async for _ in client.watch("/nodes"):
-                pass
+                if not reading:
+                    await hung_up.wait()
 
         return await asyncio.gather(watch(), client.request("GET", "/silent"), return_exceptions=True)
 
-    assert [(type(error), error.code) for error in play(handler, story, timeout=0.5)] == [(ApiError, 0)] * 2
+    errors = play(handler, story, timeout=0.5)
+    assert [type(error) for error in errors] == [ApiError, ApiError]
+    assert [error.code for error in errors] == [0, 0]
 
 
 def test_bookmarks_move_the_watch_on_and_lost_history_is_listed_again(play):

@@ -32,11 +32,13 @@ class Pool:
         )
 
     async def in_time(self, work: Awaitable[T]) -> T:
-        """Raises TimeoutError when patience runs out, or the pool is closed."""
+        """Raises TimeoutError when patience runs out, and that or another OSError when the pool is closed."""
         async with asyncio.timeout(self._patience) as deadline:
             self._waits.add(deadline)
             try:
                 return await work
+            except RuntimeError as error:  # aiohttp's answer to a read from a connection that has just been closed
+                raise ConnectionError(str(error)) from error
             finally:
                 self._waits.remove(deadline)
 
