@@ -10,7 +10,8 @@ from moorage.engine.engine import Engine
 from moorage.engine.inputs import Input, Tick
 from moorage.framework.actions import Action
 
-SLICE_SECONDS = 0.004
+SLICE_SECONDS = 0.03
+"""The longest that watches and writes wait while a backlog is decided. Shorter slices cost more CPU per pod."""
 
 
 class Performer(Protocol):
