@@ -1,12 +1,14 @@
 """`make bench`: measures, prints Markdown tables, and leaves the raw figures and a chart in bench/results."""
 
 import argparse
+import compileall
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+import moorage
 from bench import live, offline, report, scaling
 from bench.workloads import WORKLOADS
 
@@ -63,6 +65,7 @@ def main() -> None:
     parser.add_argument("--workload", action="append", choices=list(WORKLOADS), help="repeatable; default: all")
     options = parser.parse_args()
     RESULTS.mkdir(exist_ok=True)
+    compileall.compile_dir(moorage.__path__[0], quiet=1)  # as pip does for all but an editable install
     if options.only != "scaling":
         results = races(options.workload or list(WORKLOADS), options.nodes, options.rounds)
         (RESULTS / "throughput.svg").write_text(report.chart(results))

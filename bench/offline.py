@@ -1,7 +1,6 @@
 """Whole commands on files, timed from outside."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -16,10 +15,8 @@ SMALL_CLUSTER = Path(__file__).parent.parent / "tests" / "data" / "samples" / "c
 
 
 def timed(*argv: str) -> tuple[float, bytes]:
-    # Bytecode may be written, as it is when pip installs a package.
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     started = time.monotonic()
-    output = subprocess.run(argv, capture_output=True, check=True, env=env).stdout
+    output = subprocess.run(argv, capture_output=True, check=True).stdout
     return time.monotonic() - started, output
 
 
