@@ -27,18 +27,12 @@ def race(workload: Workload, contender: str) -> dict[str, float]:
         api.create_all(workload.existing)
         api.create_all(workload.pending)
         version = api.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]
-        started, bound = time.monotonic(), set()
+        started = time.monotonic()
         process = CONTENDERS[contender](plane)
         # A contender that dies takes the API server with it, which ends the watch below.
         threading.Thread(target=lambda: (process.wait(), plane.apiserver.kill()), daemon=True).start()
-        # Lines are matched, not parsed: this process shares its cores with what it measures.
-        for line in api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=600):
-            if match := _BOUND.match(line):
-                bound.add(match[1])
-            if len(bound) == count:
-                break
-        else:
-            raise SystemExit(f"{contender} bound {len(bound)} of {count} pods:\n{process.log()[-2000:]}")
+        if waiting := wait_until_bound(api, {pod["metadata"]["name"] for pod in workload.pending}, version):
+            raise SystemExit(f"{contender} bound {count - waiting} of {count} pods:\n{process.log()[-2000:]}")
         seconds = _last_event(api) - started
         if (events := len(api.items("Event", fieldSelector="reason=Scheduled"))) < count and contender == "moorage":
             raise SystemExit(f"{contender} wrote only {events} of {count} Scheduled events")
@@ -47,6 +41,20 @@ def race(workload: Workload, contender: str) -> dict[str, float]:
             "cpu_ms_per_pod": _cpu_seconds(process) * 1000 / count,
             "peak_mib": _peak_mib(process),
         }
+
+
+def wait_until_bound(api: Client, names: set[str], version: str, patience: int = 600) -> int:
+    """Returns how many of the pods still have no node."""
+    waiting, deadline = {name.encode() for name in names}, time.monotonic() + patience
+    while time.monotonic() < deadline:
+        # Lines are matched, not parsed: this process shares its cores with what it measures.
+        for line in api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=patience):
+            if match := _BOUND.match(line):
+                waiting.discard(match[1])
+            if not waiting:
+                return 0
+        version = "0"  # the server ends a watch that falls behind; this one starts with every bound pod
+    return len(waiting)
 
 
 def _last_event(api: Client) -> float:
