@@ -47,12 +47,16 @@ def wait_until_bound(api: Client, names: set[str], version: str, patience: int =
     """Returns how many of the pods still have no node."""
     waiting, deadline = {name.encode() for name in names}, time.monotonic() + patience
     while time.monotonic() < deadline:
-        # Lines are matched, not parsed: this process shares its cores with what it measures.
-        for line in api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=patience):
-            if match := _BOUND.match(line):
-                waiting.discard(match[1])
-            if not waiting:
-                return 0
+        lines = api.watch("Pod", resourceVersion=version, fieldSelector="spec.nodeName!=", timeoutSeconds=patience)
+        try:
+            # Lines are matched, not parsed: this process shares its cores with what it measures.
+            for line in lines:
+                if match := _BOUND.match(line):
+                    waiting.discard(match[1])
+                if not waiting:
+                    return 0
+        except OSError:  # the API server is gone
+            break
         version = "0"  # the server ends a watch that falls behind; this one starts with every bound pod
     return len(waiting)
 

@@ -1,6 +1,11 @@
 """The benchmark's finish line."""
 
-from bench.live import wait_until_bound
+import sys
+
+import pytest
+
+from bench.live import CONTENDERS, race, wait_until_bound
+from bench.workloads import Workload
 from harness.manifests import pod
 
 
@@ -13,3 +18,12 @@ def test_bindings_are_counted_across_a_watch_that_the_server_ends(api, monkeypat
 
     assert wait_until_bound(api, {"bound"}, version) == 0
     assert wait_until_bound(api, {"bound", "pending"}, version, patience=1) == 1
+
+
+@pytest.mark.usefixtures("_binaries")
+def test_a_contender_that_dies_is_reported_with_its_log(monkeypatch):
+    dying = [sys.executable, "-c", "import time; time.sleep(1); raise SystemExit('last words')"]
+    monkeypatch.setitem(CONTENDERS, "dying", lambda plane: plane.start("dying", dying))
+
+    with pytest.raises(SystemExit, match="dying bound 0 of 1 pods:\nlast words"):
+        race(Workload([], [pod("pending")]), "dying")
