@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import moorage
-from bench import costs, launches, live, offline, queues, replays, report, scaling
+from bench import costs, dumps, launches, live, offline, queues, replays, report, scaling
 from bench.workloads import WORKLOADS
 
 RESULTS = Path(__file__).parent / "results"
@@ -63,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["live", "scaling", "autoscaling", "replay", "queues"])
+    parser.add_argument("--only", choices=["live", "scaling", "autoscaling", "replay", "queues", "dumps"])
     parser.add_argument("--workload", action="append", choices=list(WORKLOADS), help="repeatable; default: all")
     parser.add_argument("--catalogue", type=Path, help="instance types for autoscaling; default: invented ones")
     options = parser.parse_args()
@@ -76,6 +76,7 @@ def main() -> None:
     catalogue = options.catalogue or launches.invent_catalogue(RESULTS / "types.csv")
     tables = {
         "scaling": [scaling_table(options.nodes, options.rounds)],
+        "dumps": [dumps.table(options.nodes, options.rounds)],
         "replay": [replays.table(options.nodes // 5, options.rounds)],
         "queues": [queues.table(2 * options.nodes, options.rounds)],
         "autoscaling": [
