@@ -8,9 +8,9 @@ from random import Random
 
 import msgspec
 
-from moorage.cluster.gangs import Gangs
+from moorage.cluster.gangs import Gangs, too_few
 from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import arrange, too_few
+from moorage.engine.gangs.placement import arrange
 from moorage.framework.actions import BindPod, DeleteVictim
 from moorage.objects.node import ZONE
 from moorage.objects.pod import Pod

@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import msgspec
@@ -197,14 +195,3 @@ def test_the_command(moorage, write):
     status, _, errors = moorage("explain", "-f", SAMPLES / "cluster-all.yaml", "--strict")
     assert (status, "incomplete" in errors) == (2, True)
     assert moorage("explain", "-f", *write([node("a"), manifest("Namespace", "x")]), "nobody")[0] == 2
-
-
-def test_it_starts_without_the_heavy_libraries():
-    script = (
-        "import atexit, sys; from moorage.cli import main;"
-        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main(sys.argv[1:])"
-    )
-    arguments = [sys.executable, "-c", script, "explain", "-f", SAMPLES / "cluster.yaml"]
-    loaded = set(subprocess.run(arguments, capture_output=True, text=True, check=True).stderr.split())
-    assert "numpy" in loaded
-    assert not loaded & {"aiohttp", "cel_expr_python", "jinja2", "numpy.ma", "pydantic", "rich"}

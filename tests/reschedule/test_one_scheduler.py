@@ -8,7 +8,7 @@ import pytest
 from moorage import api
 from moorage.engine import dry_run
 from moorage.engine.dry_run import DryRun
-from moorage.engine.gangs.gang import GangKind
+from moorage.engine.gangs.kind import GangKind
 from moorage.planning.reschedule.planner import drafting
 from moorage.planning.reschedule.policy import Policy
 from tests.offline.builders import HOSTNAME, ZONE, node, pod, stored

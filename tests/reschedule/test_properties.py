@@ -6,7 +6,6 @@ Hard rules are judged by the oracle, which shares no code with the scheduler.
 import json
 import os
 from collections import Counter
-from dataclasses import replace
 from random import Random
 
 import msgspec
@@ -153,7 +152,7 @@ def test_a_plan_does_what_it_says(write, seed):
     random = Random(seed)
     objects = random_cluster(random)
     policy = Policy(repair=random.random() < 0.5, consolidate=random.random() < 0.4, move_only_replicas=seed % 3 > 0)
-    policy = replace(policy, max_moves=random.choice([None, None, None, 2]))
+    policy = structs.replace(policy, max_moves=random.choice([None, None, None, 2]))
     model = api.load(write(objects), preemption=False)
     rehearsal = Rehearsal(model)
     allowed = {found.name: found.status.disruptions_allowed for found in model.objects(PodDisruptionBudget).values()}

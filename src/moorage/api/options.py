@@ -172,7 +172,7 @@ def credentials_in(options: Connecting) -> "CredentialSource":
 
 
 def policy_in(options: Moving, now: float | None) -> Policy:
-    given: dict[str, Any] = {key: value for key, value in options.items() if key in Policy.__annotations__}
+    given: dict[str, Any] = {key: value for key, value in options.items() if key in Policy.__struct_fields__}
     return Policy(**given, now=now)
 
 

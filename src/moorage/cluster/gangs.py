@@ -198,3 +198,15 @@ def _in_order(names: Collection[str]) -> Iterator[str]:
     if names:
         yield min(names)
         yield from sorted(names)
+
+
+def too_few(gangs: Gangs, group: GangTerms, pending: Collection[HasPod]) -> str:
+    """Why the gang must wait for more members, if it must."""
+    if (lacking := gangs.shortfall(group) - len(pending)) > 0:
+        return f"pod group {group.title} has {group.minimum - lacking} of its minimum of {group.minimum} members"
+    if roles := gangs.lacking_roles(group):
+        roles -= Counter(role_of(each.pod.object) for each in pending)
+    if roles.total() <= gangs.succeeded(group):
+        return ""
+    role, least = min(roles), group.role_minimums[min(roles)]
+    return f"pod group {group.title} has {least - roles[role]} of its minimum of {least} members in the role {role}"

@@ -17,7 +17,7 @@ from moorage.engine.attempts import Attempts
 from moorage.engine.binding import Binding
 from moorage.engine.context import ADDED, EngineContext
 from moorage.engine.extenders import Extenders
-from moorage.engine.gangs.gang import GangKind
+from moorage.engine.gangs.kind import GangKind
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.observer import Observer, Result
 from moorage.engine.parking import likeness

@@ -13,7 +13,7 @@ from moorage.engine.context import EngineContext
 from moorage.engine.dry_run import DryRun
 from moorage.engine.extenders import Extenders
 from moorage.engine.gangs.changes import ChangedGroups
-from moorage.engine.gangs.gang import GangKind
+from moorage.engine.gangs.kind import GangKind
 from moorage.engine.holds import Holds
 from moorage.engine.inputs import Applied, Availability, Deleted, Done, Input, Tick
 from moorage.engine.lifecycle import QueuedPod, State

@@ -1,7 +1,8 @@
 """What was read from files or a cluster, before anything is made of it."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import msgspec
 
 from moorage.objects.catalogue import InstanceType
 from moorage.objects.custom import CustomResource, CustomResourceDefinition
@@ -27,48 +28,47 @@ Unfinished = tuple[KubeObject, Any]
 """An object, and its JSON or its document."""
 
 
-@dataclass(eq=False, repr=False)
-class Inventory:
+class Inventory(msgspec.Struct, eq=False):
     """All of a command's input."""
 
-    sources: list[list[KubeObject]] = field(default_factory=list)
+    sources: list[list[KubeObject]] = []
     """The objects of each file, in the order given. A live cluster comes first. Namespaces are filled in."""
     unfinished: list[Unfinished] | None = None
     """If this is a list, the readers leave stored Deployments and ReplicaSets in it for `finish_workloads`."""
-    plugin_kinds: dict[tuple[str, str], type[KubeObject]] = field(default_factory=dict)
+    plugin_kinds: dict[tuple[str, str], type[KubeObject]] = {}
     """By API group and name, the kinds that plugins bring. They are read as the built-in ones are."""
-    other_documents: list[OtherDocument] = field(default_factory=list)
-    pod_manifests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    other_documents: list[OtherDocument] = []
+    pod_manifests: dict[str, dict[str, Any]] = {}
     """By key, the pods that are yet to be applied, with the fields that are not decoded."""
-    custom: list[CustomResource | CustomResourceDefinition] = field(default_factory=list)
+    custom: list[CustomResource | CustomResourceDefinition] = []
     """What the table of operators has made of those documents, in their order."""
-    queues: list[KubeObject] = field(default_factory=list)
+    queues: list[KubeObject] = []
     """Kueue's objects, in their order. Empty unless one is a ClusterQueue."""
-    listed: set[type[KubeObject]] = field(default_factory=set)
+    listed: set[type[KubeObject]] = set()
     """Kinds that are known to have been asked for, so that having none of one means that the cluster has none."""
-    unreadable: dict[type[KubeObject], str] = field(default_factory=dict)
+    unreadable: dict[type[KubeObject], str] = {}
     """Kinds that the API server refused to list, and why."""
-    absent: set[type[KubeObject]] = field(default_factory=set)
+    absent: set[type[KubeObject]] = set()
     """Kinds for which the API server has no API."""
-    served: set[tuple[str, str]] = field(default_factory=set)
+    served: set[tuple[str, str]] = set()
     """By apiVersion and kind, what the API server has in groups with a dot; empty if that is not known.
 
     An empty kind stands for all those of an API that did not answer.
     """
-    manifest_kinds: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    manifest_kinds: dict[tuple[str, str], list[str]] = {}
     """By apiVersion and kind, the manifests in such groups that are to be applied."""
-    after_hooks: dict[tuple[str, str, str], bool] = field(default_factory=dict)
+    after_hooks: dict[tuple[str, str, str], bool] = {}
     """By namespace, kind and name, whether a ServiceAccount, ConfigMap or Secret of the release is no hook itself."""
-    chart_templates: dict[int, set[str]] = field(default_factory=dict)
+    chart_templates: dict[int, set[str]] = {}
     """By the position of a source that `helm template` wrote, the templates that it names in its comments."""
-    gaps: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, str] = {}
     """By file, the rest of a sentence that says what it lacks, such as "is empty"."""
-    refused: dict[tuple[str, str, str], str] = field(default_factory=dict)
+    refused: dict[tuple[str, str, str], str] = {}
     """By namespace, kind and name, why `kubectl apply` would refuse a manifest. It is in no source."""
     catalogue: list[InstanceType] | None = None
-    node_groups: dict[str, tuple[int, int]] = field(default_factory=dict)
+    node_groups: dict[str, tuple[int, int]] = {}
     """By selector, the least and most nodes of a group that cluster-autoscaler manages."""
-    lost_zones: set[str] = field(default_factory=set)
+    lost_zones: set[str] = set()
     """Those of a cluster that was saved after their loss."""
     server_minor: int | None = None
     """Of the API server's version, if it was asked or a snapshot gives it."""
@@ -76,8 +76,8 @@ class Inventory:
     """Of objects and names that give none."""
     read_at: float = 0.0
     """In Unix time. The rescheduler's holds that had lapsed by then count for nothing."""
-    warnings: list[str] = field(default_factory=list)
-    unjudged: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = []
+    unjudged: dict[str, str] = {}
     """By object or file, why its effect on pods is unknown."""
 
     def detected_minor(self) -> int | None:

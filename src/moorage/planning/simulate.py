@@ -1,7 +1,5 @@
 """What a change would do: once, or for the loss of each zone or node in turn."""
 
-from dataclasses import replace
-
 from msgspec import structs
 
 from moorage.errors import InputError, did_you_mean
@@ -76,7 +74,9 @@ def lose_each(simulated: SimulatedCluster, changes: Changes, label: str, progres
         with simulated.trial():
             effects = carry_out(
                 simulated,
-                replace(changes, lose=(*changes.lose, *([f"{label}={value}"] if is_zone_label(label) else names))),
+                structs.replace(
+                    changes, lose=(*changes.lose, *([f"{label}={value}"] if is_zone_label(label) else names))
+                ),
             )
             result = summarise(simulated, effects, always | reached)
         warnings |= dict.fromkeys(result.warnings)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,14 @@ from moorage.framework.scoring import scaled
 from moorage.objects.devices import DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice
 from moorage.objects.quantity import may_be_devices
 from moorage.plugins.devices import conditions, writing
-from moorage.plugins.devices.allocator import Allocator
 from moorage.plugins.devices.demand import UnusableClaimError
 from moorage.plugins.devices.extended import ExtendedClaim, ExtendedClaims, made_for
-from moorage.plugins.devices.judging import Judgement
 from moorage.plugins.devices.ledger import Consumer, Ledger
 from moorage.plugins.devices.pod_claims import PodClaims, references
 from moorage.plugins.devices.taints import DeviceTaints
+
+if TYPE_CHECKING:
+    from moorage.plugins.devices.judging import Judgement
 
 _STEPS_PER_SECOND = 20_000
 """The engine has no clock, so `filterTimeout` buys steps of search; few, since nothing else runs meanwhile."""
@@ -138,7 +139,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve
         claims = PodClaims(self.cluster, pod)
         if not any(request.first_available for claim in claims.named for request in claim.spec.devices.requests):
             return None
-        return Judgement(claims, nodes, self.profile, self._steps).scores()
+        return self._judged(claims, nodes).scores()
 
     def normalize(self, scores: Scores) -> Scores:
         return scaled(scores)
@@ -146,6 +147,8 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve
     def reserve(self, pod: PodInfo, node: str) -> Unschedulable | None:
         if not self._concerns(pod):
             return None
+        from moorage.plugins.devices.allocator import Allocator
+
         nodes = Nodes(self.cluster, self.cluster.nodes.row_of[node])
         try:
             claims = PodClaims(self.cluster, pod)
@@ -170,6 +173,11 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve
 
     def _concerns(self, pod: PodInfo) -> bool:
         return bool(pod.spec.resource_claims or self._resources.unchecked(pod) or self._extended.made(pod))
+
+    def _judged(self, claims: PodClaims, nodes: Nodes) -> "Judgement":
+        from moorage.plugins.devices.judging import Judgement  # with the allocator, which few clusters need
+
+        return Judgement(claims, nodes, self.profile, self._steps)
 
     def _write(self, pod: PodInfo, node: str) -> Steps:
         claims, extended = self._reserved[pod.key]
@@ -196,7 +204,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve
 
     def _rejections(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
         try:
-            judgement = Judgement(PodClaims(self.cluster, pod), nodes, self.profile, self._steps)
+            judgement = self._judged(PodClaims(self.cluster, pod), nodes)
         except UnusableClaimError as error:  # PreFilter has said so, unless it is disabled or `explain` goes on
             yield Rejection(error.reason, nodes.full(True))
             return
@@ -217,7 +225,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve
     def _in_the_way(self, pod: PodInfo) -> ResourceClaim | None:
         """A claim that nobody else uses, and whose devices alone keep the pod off some node."""
         nodes = Nodes(self.cluster)
-        judgement = Judgement(PodClaims(self.cluster, pod), nodes, self.profile, self._steps)
+        judgement = self._judged(PodClaims(self.cluster, pod), nodes)
         otherwise_fit = self._reached(pod, nodes)
         for rejection in judgement.shortages(otherwise_fit.copy):
             otherwise_fit &= ~rejection.nodes

@@ -1,6 +1,5 @@
 """A simulated cluster as the dump that an API server would give, so that it can be the start of the next question."""
 
-from dataclasses import replace as replace_fields
 from typing import Any
 
 from msgspec.structs import replace
@@ -40,9 +39,9 @@ def as_dump(simulated: SimulatedCluster) -> Inventory:
     listed = {*KINDS.values(), *original.plugin_kinds.values()} if by_hand else original.listed
     version = simulated.engine.cluster.kubernetes.version
     if DETECT.resolve(original.detected_minor())[0].version != version:  # the user named it
-        original = replace_fields(original, server_minor=minor_of(version))
+        original = replace(original, server_minor=minor_of(version))
     unjudged, lost = dict(simulated.history.unjudged), set(simulated.history.lost_zones)
-    return replace_fields(
+    return replace(
         original, sources=[objects], custom=custom, queues=queues, listed=listed, unjudged=unjudged, lost_zones=lost
     )
 

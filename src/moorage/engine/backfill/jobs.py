@@ -9,10 +9,10 @@ from operator import attrgetter
 import numpy as np
 
 from moorage.cluster.arrays import Columns, Ints, Mask
+from moorage.cluster.gangs import too_few
 from moorage.cluster.outlook import UNKNOWN, Outlook
 from moorage.engine.backfill.demand import Demand
 from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import too_few
 from moorage.engine.gangs.tracker import GangTracker
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.queue import SchedulingQueue

@@ -6,14 +6,15 @@ from functools import partial
 
 import numpy as np
 
+from moorage.cluster.gangs import too_few
 from moorage.cluster.nodes import Nodes
 from moorage.engine.binding import Binding
 from moorage.engine.context import Anything, EngineContext
 from moorage.engine.gangs.member import Member
 from moorage.engine.gangs.permit import GangPermit
-from moorage.engine.gangs.placement import Arrangement, arrange, too_few
+from moorage.engine.gangs.placement import Arrangement, arrange
 from moorage.engine.gangs.tracker import GangTracker
-from moorage.engine.groups import Assumed, Group, GroupKind, Refused, grouping_plugin
+from moorage.engine.groups import Assumed, Group, Refused, grouping_plugin
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.preemption import preemptor_of
 from moorage.engine.tasks import Work
@@ -24,18 +25,6 @@ from moorage.objects.podgroup import GangTerms
 
 MOST_LISTENERS = 16
 """How many kinds of member are asked about each event. With more, as in an indexed Job, any event wakes the gang."""
-
-
-class GangKind(GroupKind):
-    def __init__(self, context: EngineContext) -> None:
-        self._context, self.tracker = context, GangTracker(context)
-
-    def led_by(self, head: QueuedPod) -> "Gang | None":
-        group = self.tracker.unstarted(head.group)
-        return Gang(self._context, self.tracker, head, group) if group else None
-
-    def member_left(self, group: str) -> None:
-        self.tracker.retry(group, "PodGroupMemberDelete")
 
 
 class Gang(Group):

@@ -1,7 +1,7 @@
 """Places a gang whole in one trial, or says how far it got. Attempts, `explain` and the rescheduler all use it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 import msgspec
@@ -10,7 +10,7 @@ import numpy as np
 from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.delta import Delta
 from moorage.cluster.extended_resources import comes_as_devices
-from moorage.cluster.gangs import Gangs, HasPod
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.pod_table import Placement
 from moorage.cluster.shape import PodInfo
@@ -45,18 +45,6 @@ class Arrangement(msgspec.Struct):
     summary: str = ""
     cut_short: bool = False
     """The search ran out of steps, so the gang may fit all the same."""
-
-
-def too_few(gangs: Gangs, group: GangTerms, pending: Collection[HasPod]) -> str:
-    """Why the gang must wait for more members, if it must."""
-    if (lacking := gangs.shortfall(group) - len(pending)) > 0:
-        return f"pod group {group.title} has {group.minimum - lacking} of its minimum of {group.minimum} members"
-    if roles := gangs.lacking_roles(group):
-        roles -= Counter(role_of(each.pod.object) for each in pending)
-    if roles.total() <= gangs.succeeded(group):
-        return ""
-    role, least = min(roles), group.role_minimums[min(roles)]
-    return f"pod group {group.title} has {least - roles[role]} of its minimum of {least} members in the role {role}"
 
 
 def arrange(group: GangTerms, members: Sequence[Member], random: Random, *, preempt: bool = False) -> Arrangement:

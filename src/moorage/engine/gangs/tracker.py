@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from moorage.cluster.clock import Timer
-from moorage.cluster.gangs import Gangs
+from moorage.cluster.gangs import Gangs, too_few
 from moorage.engine.binding import Binding
 from moorage.engine.context import EngineContext
-from moorage.engine.gangs.placement import too_few
 from moorage.engine.lifecycle import QueuedPod
 from moorage.framework.plugin import Permit
 from moorage.objects.podgroup import GangTerms

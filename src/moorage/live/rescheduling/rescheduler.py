@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
@@ -61,7 +61,7 @@ class Rescheduler:
             cooling = await self._mover.moved_lately(self._settings.cooldown)
         except ApiError as error:
             raise ClusterUnreachableError(f"cannot list events, which keep the cooldown: {error}") from error
-        self._policy = replace(self._policy, cooling=cooling, now=time.time())
+        self._policy = structs.replace(self._policy, cooling=cooling, now=time.time())
         result, steps = await _plan(simulated, self._policy)
         del simulated  # each move reads its own
         self._moves = [structs.replace(move, outcome="not tried") for move in result.moves]

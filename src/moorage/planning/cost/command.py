@@ -1,6 +1,6 @@
 """Puts the answer together. The simulated cluster is left as the cheapest layout has it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from moorage.errors import InputError
 from moorage.framework.results import PluginError

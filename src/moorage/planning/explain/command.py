@@ -14,7 +14,6 @@ from moorage.objects.pod import Pod
 from moorage.planning import outcome
 from moorage.planning.caveats import caveats, too_unsure
 from moorage.planning.explain.gang import WaitingGang, gang_key
-from moorage.planning.explain.gang_judging import judge_gang
 from moorage.planning.explain.judging import judge, judge_without_fixes
 from moorage.planning.explain.launching import with_launches
 from moorage.planning.explain.recorded import with_recorded
@@ -96,6 +95,8 @@ class _Judge:
         if not (key := gang_key(engine, pod.key)):
             return self._alone(pod)
         if key not in self._gangs:
+            from moorage.planning.explain.gang_judging import judge_gang
+
             members = judge_gang(self._simulated, key, partial(self._alone, fixes=False))
             self._gangs[key] = with_launches(self._simulated, members)
         if pod.key in self._gangs[key]:

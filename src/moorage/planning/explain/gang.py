@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from copy import copy
 from typing import NamedTuple
 
-from moorage.cluster.gangs import Gangs
+from moorage.cluster.gangs import Gangs, too_few
 from moorage.cluster.shape import PodInfo
 from moorage.engine.cycle import reserve
 from moorage.engine.engine import Engine
 from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import Arrangement, arrange, too_few
+from moorage.engine.gangs.placement import Arrangement, arrange
 from moorage.framework.results import PluginError
 from moorage.objects.podgroup import GangTerms
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -65,7 +64,7 @@ def plan(simulated: SimulatedCluster, policy: Policy) -> tuple[Plan, list[PlanSt
 
 def recheck(simulated: SimulatedCluster, policy: Policy, step: PlanStep) -> dict[str, Move] | Objection:
     """By pod, the step's moves on a cluster that has moved on, less those that are no longer needed."""
-    with drafting(simulated, replace(policy, max_moves=None)) as draft:
+    with drafting(simulated, structs.replace(policy, max_moves=None)) as draft:
         placed = draft.cluster.pods.placed
         running = {
             key for batch in step.batches for key in batch if key in placed and not placed[key].pod.object.terminating

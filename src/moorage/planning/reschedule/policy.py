@@ -1,12 +1,12 @@
 """What the user allows a plan to do."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 
-@dataclass(frozen=True, kw_only=True)
-class Policy:
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """The flags of `reschedule`, and what a live cluster adds to them."""
 
     repair: bool = False

@@ -6,11 +6,11 @@ from itertools import islice, product
 import numpy as np
 
 from moorage.cluster.arrays import Mask
-from moorage.cluster.gangs import Gangs
+from moorage.cluster.gangs import Gangs, too_few
 from moorage.cluster.shape import PodInfo
 from moorage.engine.gangs.domains import ranked_domains
 from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import size, too_few
+from moorage.engine.gangs.placement import size
 from moorage.objects.podgroup import GangTerms
 from moorage.planning.reschedule.draft import Depth, Draft, PlanStep
 from moorage.planning.reschedule.movability import is_critical

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.cluster import Cluster, Listener
@@ -21,8 +22,7 @@ AlikeVolumes = Coverage[str]
 """A group of free volumes, by name, that differ in nothing that a claim asks about."""
 
 
-@dataclass
-class AssumedVolume:
+class AssumedVolume(msgspec.Struct):
     """What Reserve chose for a claim, until the API server shows it."""
 
     node: str

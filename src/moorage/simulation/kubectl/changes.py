@@ -1,8 +1,8 @@
 """The changes that `simulate` and `capacity` can make."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.errors import InputError
@@ -24,18 +24,17 @@ from moorage.simulation.kubectl.roll import Rolled, roll
 from moorage.simulation.owners import Ref
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(msgspec.Struct, frozen=True):
     """Each is named after its flag."""
 
-    scale: Mapping[str, int] = field(default_factory=dict)
+    scale: Mapping[str, int] = {}
     drain: Sequence[str] = ()
     uncordon: Sequence[str] = ()
     delete_emptydir_data: bool = False
     force: bool = False
     lose: Sequence[str] = ()
     remove: Sequence[str] = ()
-    add_nodes: Mapping[str, int] = field(default_factory=dict)
+    add_nodes: Mapping[str, int] = {}
     hpa: Bound | None = None
     roll: Sequence[str] = ()
     surge: int = 1
@@ -44,16 +43,15 @@ class Changes:
         return any((self.scale, self.drain, self.uncordon, self.lose, self.remove, self.add_nodes, self.hpa, self.roll))
 
 
-@dataclass(eq=False, repr=False)
-class Effects:
+class Effects(msgspec.Struct, eq=False):
     """The nodes that each change came to, and the pods that a drain could not evict, with the reason."""
 
-    added: set[str] = field(default_factory=set)
-    uncordoned: set[str] = field(default_factory=set)
-    drained: set[str] = field(default_factory=set)
-    lost: set[str] = field(default_factory=set)
-    removed: set[str] = field(default_factory=set)
-    blocked: Blocked = field(default_factory=list)
+    added: set[str] = set()
+    uncordoned: set[str] = set()
+    drained: set[str] = set()
+    lost: set[str] = set()
+    removed: set[str] = set()
+    blocked: Blocked = []
     roll: Rolled | None = None
 
 

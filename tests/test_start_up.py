@@ -1,0 +1,47 @@
+"""A command imports only what its input needs."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CLUSTER = Path(__file__).parent / "data" / "samples" / "cluster.yaml"
+NODE = '{"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"cpu": "1", "pods": "9"}}}'
+POD = '{"kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}'
+
+HEAVY = (
+    *("aiohttp", "asyncio", "cel_expr_python", "jinja2", "numpy.ma", "numpy.random", "pydantic", "rich"),
+    "moorage.engine.backfill",
+    "moorage.files.operators.table",
+    "moorage.live",
+    "moorage.planning.capacity",
+    "moorage.planning.cost",
+    "moorage.planning.explain.gang_judging",
+    "moorage.planning.replay",
+    "moorage.plugins.devices.allocator",
+    "moorage.report.page",
+    "moorage.simulation.kueue",
+)
+NOT_FOR_A_POD_THAT_FITS = (
+    *("hashlib", "yaml"),
+    "moorage.engine.gangs.placement",
+    "moorage.planning.explain.fixes",
+    "moorage.report.views",
+)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["explain", "-f", CLUSTER], HEAVY), (["simulate", "-f", "-", "-o", "json"], HEAVY + NOT_FOR_A_POD_THAT_FITS)],
+    ids=["explain", "simulate"],
+)
+def test_it_starts_without_the_heavy_modules(arguments, unwanted):
+    script = (
+        "import atexit, sys; from moorage.cli import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main(sys.argv[1:])"
+    )
+    command = [sys.executable, "-c", script, *arguments]
+    loaded = set(subprocess.run(command, input=NODE + POD, capture_output=True, text=True, check=True).stderr.split())
+    assert "numpy" in loaded
+    assert not loaded.intersection(unwanted)
