@@ -5,7 +5,7 @@ import contextlib
 import json
 
 import pytest
-from aiohttp import ClientSession, ConnectionTimeoutError, web
+from aiohttp import TCPConnector, web
 from aiohttp.test_utils import RawTestServer
 
 from moorage.assemble import build_engine
@@ -131,11 +131,11 @@ def test_a_watch_outlasts_a_connection_that_cannot_be_opened_in_time(play, monke
         return reply
 
     async def never_connects(*_, **__):
-        raise ConnectionTimeoutError
+        raise TimeoutError
 
     async def story(client):
         await anext(lines := client.watch("/nodes"))
-        monkeypatch.setattr(ClientSession, "request", never_connects)
+        monkeypatch.setattr(TCPConnector, "connect", never_connects)
         with pytest.raises(ApiError, match="in time"):
             await client.request("GET", "/pods")
         await asyncio.sleep(0.01)  # in which the pool would be closed

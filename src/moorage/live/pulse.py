@@ -5,12 +5,14 @@ deadlines would pass, and a healthy server would be taken for dead.
 """
 
 import asyncio
-import contextlib
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable
+from typing import TypeVar
 
 PERIOD_SECONDS = 0.25
+
+T = TypeVar("T")
 
 
 class _Pulse(threading.local):
@@ -47,22 +49,36 @@ class Pulse:
             _pulse.last = None
 
 
-@contextlib.asynccontextmanager
-async def attentive_timeout(seconds: float) -> AsyncIterator[asyncio.Timeout]:
-    """As `asyncio.timeout`, by `attentive_time`."""
-    loop, due = asyncio.get_running_loop(), attentive_time() + seconds
-    alarm: asyncio.TimerHandle
+class Deadlines:
+    """As `asyncio.timeout`, by `attentive_time`. All are equally long, so one alarm for the oldest serves them all."""
 
-    def ring() -> None:
-        nonlocal alarm
-        if (left := due - attentive_time()) > 0.001:
-            alarm = loop.call_later(left, ring)
-        elif not timeout.expired():
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._due: dict[asyncio.Timeout, float] = {}
+        self._alarm: asyncio.TimerHandle | None = None
+
+    async def limit(self, work: Awaitable[T]) -> T:
+        async with asyncio.timeout(None) as timeout:
+            self._due[timeout] = attentive_time() + self.seconds
+            if self._alarm is None:
+                self._alarm = asyncio.get_running_loop().call_later(self.seconds, self._ring)
+            try:
+                return await work
+            finally:
+                self._due.pop(timeout, None)
+
+    def expire(self) -> None:
+        """Ends every wait now, and later ones as soon as they begin."""
+        self.seconds, self._due = 0, dict.fromkeys(self._due, 0)
+        if self._alarm:
+            self._alarm.cancel()
+        self._ring()
+
+    def _ring(self) -> None:
+        self._alarm, now = None, attentive_time()
+        for timeout, due in list(self._due.items()):
+            if due - now > 0.001:
+                self._alarm = asyncio.get_running_loop().call_later(due - now, self._ring)
+                return
+            del self._due[timeout]
             timeout.reschedule(0)
-
-    async with asyncio.timeout(None) as timeout:
-        alarm = loop.call_later(seconds, ring)
-        try:
-            yield timeout
-        finally:
-            alarm.cancel()

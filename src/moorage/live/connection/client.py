@@ -8,14 +8,12 @@ from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
-from aiohttp.abc import AbstractStreamWriter
-from yarl import URL
 
 from moorage.framework.actions import ActionError
 from moorage.live.connection.credentials import Credentials
 from moorage.live.connection.login import Login
 from moorage.live.connection.pacing import Throttle
-from moorage.live.connection.pool import JSON, Pool, describe
+from moorage.live.connection.pool import JSON, Pool, Reply, Request, describe
 from moorage.objects.meta import Api, KubeObject
 
 MERGE_PATCH = "application/merge-patch+json"
@@ -68,18 +66,6 @@ def path_of(api: Api, namespace: str = "", name: str = "") -> str:
 def address(obj: KubeObject) -> str:
     """For a kind with one version. `ApiClient.address` is for any."""
     return path_of(obj.api, obj.namespace, obj.name)
-
-
-class FencedBody(aiohttp.BytesPayload):
-    """Asks the fence at the last moment: opening a connection can take longer than the lease has left."""
-
-    def __init__(self, data: bytes, content_type: str, fence: Callable[[], None]) -> None:
-        super().__init__(data, content_type=content_type)
-        self._fence = fence
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        self._fence()
-        await super().write_with_length(writer, content_length)
 
 
 class ApiClient:
@@ -137,51 +123,38 @@ class ApiClient:
             self._replace_pool(grace=0)
         return ApiError(f"{self._credentials.server} did not answer in time")
 
-    async def _open(
-        self, method: str, target: str, data: bytes | None, content_type: str, accept: str = ""
-    ) -> tuple[Pool, aiohttp.ClientResponse]:
+    async def _open(self, request: Request) -> tuple[Pool, Reply]:
         """Send until the reply is a success. A 401 or 429 means that nothing happened, so those are safe to repeat."""
         tries, reloaded = 0, False
         while True:
             if self._throttle:
                 await self._throttle.wait()
             credentials = await self.login.current()
-            if data is not None:
+            if request.body is not None:
                 self.fence()
             pool = self._pool_for(credentials)
             try:
-                sending = pool.session.request(
-                    method,
-                    URL(credentials.server + target, encoded=True),
-                    data=None if data is None else FencedBody(data, content_type, self.fence),
-                    server_hostname=credentials.server_name,
-                    allow_redirects=False,
-                    **credentials.route.options(
-                        (*credentials.headers, ("Accept", accept)) if accept else credentials.headers
-                    ),
-                )
-                reply = await pool.in_time(sending)
-                self.on_reply(method, reply.status)
+                reply = await pool.send(credentials, request, self.fence)
+                self.on_reply(request.method, reply.status)
                 if reply.status < 300:
                     return pool, reply
-                text = await pool.in_time(reply.read())
+                text = await pool.read(reply)
             except (aiohttp.ClientError, OSError) as error:
-                if isinstance(error.__cause__, FencedError):  # aiohttp wraps what the body raises
-                    raise error.__cause__ from None
-                self.on_reply(method, 0)
+                self.on_reply(request.method, 0)
                 raise self._no_reply(pool, error) from error
             tries += 1
+            evicts = request.target.partition("?")[0].endswith("/eviction")
             if reply.status == 401 and not reloaded:
                 reloaded = True
                 await self.login.replace(credentials)
-            elif reply.status == 429 and tries < THROTTLED_TRIES and not target.partition("?")[0].endswith("/eviction"):
+            elif reply.status == 429 and tries < THROTTLED_TRIES and not evicts:
                 wait = reply.headers.get("Retry-After", "")
                 await asyncio.sleep(min(int(wait), 60) if wait.isdecimal() else 1)
             else:
                 raise ApiError(_message(text) or f"HTTP {reply.status} {reply.reason}", reply.status)
 
     async def request(
-        self, method: str, path: str, body: Any = None, content_type: str = JSON, *, accept: str = ""
+        self, method: str, path: str, body: Any = None, content_type: str = JSON, *, accept: str = JSON
     ) -> bytes:
         """Returns the reply's body or raises ApiError. A request with a body is a write, and must pass the fence.
 
@@ -189,9 +162,9 @@ class ApiClient:
         """
         data = None if body is None else msgspec.json.encode(body)
         target = f"{path}{'&' if '?' in path else '?'}{self._time_limit}"
-        pool, reply = await self._open(method, target, data, content_type, accept)
+        pool, reply = await self._open(Request(method, target, accept, data, content_type))
         try:
-            return await pool.in_time(reply.read())
+            return await pool.read(reply)
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(pool, error) from error
 
@@ -225,10 +198,10 @@ class ApiClient:
     async def watch(self, path: str, **query: str) -> AsyncGenerator[list[bytes]]:
         """Lines of a watch, as many at a time as have arrived. The server ends it, so that silence is a fault."""
         query |= {"watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": str(math.ceil(self.timeout))}
-        pool, reply = await self._open("GET", f"{path}?{urlencode(query)}", None, JSON)
+        pool, reply = await self._open(Request("GET", f"{path}?{urlencode(query)}"))
         unfinished: list[bytes] = []  # aiohttp's own line reader refuses long lines
         try:
-            while chunk := await pool.in_time(reply.content.readany()):
+            while chunk := await pool.read_some(reply):
                 unfinished.append(chunk)
                 if b"\n" in chunk:
                     *lines, rest = b"".join(unfinished).split(b"\n")
@@ -237,7 +210,7 @@ class ApiClient:
         except (aiohttp.ClientError, OSError) as error:
             raise self._no_reply(pool, error) from error
         finally:
-            reply.release()
+            reply.connection.release()
 
 
 def _message(body: bytes) -> str:

@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import aiohttp
 import msgspec
+from aiohttp.abc import AbstractStreamWriter
 
 from moorage.errors import InputError
 from moorage.framework.actions import ActionError, CallExtender
 from moorage.framework.config import Extender, ExtenderTLS, parse_duration
-from moorage.live.connection.client import ApiClient, FencedBody, FencedError
+from moorage.live.connection.client import ApiClient, FencedError
 from moorage.live.connection.pool import JSON, USER_AGENT, describe
 from moorage.live.connection.route import Route
 from moorage.live.connection.tls import ClientTLS
-from moorage.live.pulse import attentive_timeout
+from moorage.live.pulse import Deadlines
 from moorage.live.writing.pod_writes import confirm_binding
 from moorage.objects.meta import KubeObject, ObjectMeta
 from moorage.objects.node import Node
@@ -25,13 +26,25 @@ from moorage.objects.pod import Pod
 DEFAULT_TIMEOUT = 5.0
 
 
+class FencedBody(aiohttp.BytesPayload):
+    """Asks the fence at the last moment: opening a connection can take longer than the lease has left."""
+
+    def __init__(self, data: bytes, fence: Callable[[], None]) -> None:
+        super().__init__(data, content_type=JSON)
+        self._fence = fence
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._fence()
+        await super().write_with_length(writer, content_length)
+
+
 class ExtenderClient:
     """Use it in `async with`."""
 
     def __init__(self, configs: Sequence[Extender], api: ApiClient) -> None:
         self._configs, self._api = configs, api
         self._tls = [_tls_context(index, config) for index, config in enumerate(configs)]
-        self._timeouts = [parse_duration(config.http_timeout) or DEFAULT_TIMEOUT for config in configs]
+        self._deadlines = [Deadlines(parse_duration(config.http_timeout) or DEFAULT_TIMEOUT) for config in configs]
         whole = [config for config in configs if not config.node_cache_capable]
         self._needs_nodes = any(config.filter_verb or config.prioritize_verb for config in whole)
         self._needs_victims = any(config.preempt_verb for config in whole)
@@ -67,30 +80,31 @@ class ExtenderClient:
         return "PodUID" in action.body
 
     async def call(self, action: CallExtender) -> Any:
-        config, timeout = self._configs[action.extender], self._timeouts[action.extender]
+        config, deadlines = self._configs[action.extender], self._deadlines[action.extender]
         try:
             route = Route.to("urlPrefix", config.url_prefix)
         except ValueError as error:  # not at the start: an extender that is never called needs no address
             raise ActionError(f"extenders[{action.extender}]: {error}") from None
         url = f"{route.url}/{action.verb}"
-        try:
-            async with (
-                attentive_timeout(timeout),
-                self._session.post(
-                    url,
-                    data=FencedBody(msgspec.json.encode(self._whole(action.body)), JSON, self._api.fence),
-                    ssl=self._tls[action.extender],
-                    server_hostname=(config.tls_config and config.tls_config.server_name) or None,
-                    timeout=aiohttp.ClientTimeout(),
-                    **route.options(),
-                ) as reply,
-            ):
+
+        async def post() -> Any:
+            async with self._session.post(
+                url,
+                data=FencedBody(msgspec.json.encode(self._whole(action.body)), self._api.fence),
+                ssl=self._tls[action.extender],
+                server_hostname=(config.tls_config and config.tls_config.server_name) or None,
+                timeout=aiohttp.ClientTimeout(),
+                **route.options(),
+            ) as reply:
                 if reply.status != 200:
                     problem = f"failed {action.verb} with extender at URL {url}, code {reply.status}"
                     raise ActionError(problem, reply.status)
                 return msgspec.json.decode(await reply.read())
+
+        try:
+            return await deadlines.limit(post())
         except TimeoutError as error:
-            raise ActionError(f"extender at URL {url} did not answer within {timeout:g} s") from error
+            raise ActionError(f"extender at URL {url} did not answer within {deadlines.seconds:g} s") from error
         except (aiohttp.ClientError, OSError, ValueError, msgspec.DecodeError) as error:
             raise ActionError(f"extender at URL {url}: {describe(error)}") from error
 
