@@ -12,7 +12,7 @@ from moorage.errors import InputError
 from moorage.files.yaml import load_documents
 
 _SPACE = re.compile(r"\s*")
-_START = re.compile(rb'\{\s*"apiVersion": ?"([-./\w]+)",\s*"kind": ?"(\w+)"')
+_START = re.compile(rb'\s*\{\s*"apiVersion": ?"[-./\w]+",\s*"kind": ?"\w+"')
 
 
 class Head(msgspec.Struct, rename="camel", gc=False):
@@ -27,12 +27,12 @@ class Head(msgspec.Struct, rename="camel", gc=False):
 decode_head = msgspec.json.Decoder(Head).decode
 
 
-def version_and_kind(item: Raw | bytes) -> tuple[str, str]:
-    """kubectl and snapshots write them first, which spares a pass over the rest."""
+def kind_words(item: Raw | bytes) -> bytes:
+    """Its apiVersion and kind, as the start of an object. Most tools write them first, which spares a pass."""
     if start := _START.match(item):
-        return start[1].decode(), start[2].decode()
+        return start[0]
     head = decode_head(item)
-    return head.api_version, head.kind
+    return msgspec.json.encode({"apiVersion": head.api_version, "kind": head.kind})[:-1]
 
 
 def json_list(text: str | bytes | bytearray) -> Head | None:

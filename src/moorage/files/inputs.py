@@ -20,6 +20,8 @@ class File(NamedTuple):
     content: Callable[[], bytes | bytearray]
     """Raises InputError, naming the file."""
     in_folder: bool = False
+    path: str | Path | None = None
+    """Of a file on disk, which need not be read all at once."""
 
 
 class Bundle(NamedTuple):
@@ -37,6 +39,8 @@ def expand(path: str) -> list[File | Bundle]:
         return [rendered(Path(path).parent)]
     name = display_name(path)
     with opened(path) as stream:
+        if path != STDIN and Path(path).is_file() and not is_packed(head_of(stream)):
+            return [File(name, partial(_content, path), path=path)]
         content = _unpacked(stream, lambda member: _is_manifest(_plain(member)))
     if isinstance(content, dict):
         return _archive(name, {_plain(member): data for member, data in content.items()})
@@ -53,7 +57,7 @@ def _folder(name: str) -> list[File | Bundle]:
         return [rendered(folder)]
     paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
     files = {
-        relative: File(str(path), partial(_content, path), in_folder=True)
+        relative: File(str(path), partial(_content, path), in_folder=True, path=path)
         for relative, path in paths.items()
         if (_is_manifest(relative) or _is_kustomization(relative)) and path.is_file()
     }
@@ -98,7 +102,7 @@ def _charts(files: Mapping[str, File]) -> Iterator[File]:
             yield file
 
 
-def _content(path: Path) -> bytes | bytearray:
+def _content(path: str | Path) -> bytes | bytearray:
     with opened(path) as stream:
         if isinstance(content := _unpacked(stream, lambda member: False), dict):
             raise InputError("an archive within a folder is not read; give it to -f")

@@ -69,6 +69,12 @@ def check_limits(found: KubeObject, text_size: int | None = None) -> None:
             _check_percentage("spec.maxUnavailable", found.spec.max_unavailable)
 
 
+def is_far_from_limits(pod: Pod, text_size: int) -> bool:
+    """A quick test, which nearly all pods pass."""
+    size = text_size if text_size <= _SMALL else len(_encode(pod))
+    return size <= _SMALL and len(pod.spec.volumes) + len(pod.spec.resource_claims) <= MAX_CLAIMS
+
+
 class ReplicaTotal:
     """The pods that the files' workloads ask for, beyond those that exist, share the limit of one workload."""
 

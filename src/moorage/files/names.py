@@ -41,9 +41,10 @@ NAME_RULES = {
 
 def name_problems(kind: str, document: dict[str, Any], *, namespaced: bool) -> list[str]:
     """For a document whose fields have the right types. What a sketch may leave out is not asked for."""
-    metadata, problems = document.get("metadata") or {}, []
-    if (name := metadata.get("name")) and kind in NAME_RULES:
-        problems += NAME_RULES[kind].problems("name", name)
-    if namespaced and (namespace := metadata.get("namespace")):
-        problems += DNS_LABEL.problems("namespace", namespace)
-    return problems
+    metadata = document.get("metadata") or {}
+    return problems_of_names(kind, metadata.get("name"), metadata.get("namespace") if namespaced else None)
+
+
+def problems_of_names(kind: str, name: str | None, namespace: str | None) -> list[str]:
+    problems = NAME_RULES[kind].problems("name", name) if name and kind in NAME_RULES else []
+    return problems + DNS_LABEL.problems("namespace", namespace) if namespace else problems

@@ -34,10 +34,14 @@ class SecurityNotes:
     def __init__(self) -> None:
         self._restricted: set[str] = set()
 
-    def added_to(self, found: KubeObject, written: Raw | bytes | dict[str, Any]) -> KubeObject:
+    def concern(self, found: KubeObject) -> bool:
+        """Show it every object, in order."""
         if type(found) is Namespace and found.metadata.labels.get(ENFORCE) == "restricted":
             self._restricted.add(found.name)
-        if not (type(found) is Pod and found.metadata.namespace in self._restricted and is_stored(found)):
+        return type(found) is Pod and found.metadata.namespace in self._restricted and is_stored(found)
+
+    def added_to(self, found: KubeObject, written: Raw | bytes | dict[str, Any]) -> KubeObject:
+        if not self.concern(found):
             return found
         pod = msgspec.convert(written, _Pod) if isinstance(written, dict) else msgspec.json.decode(written, type=_Pod)
         if not (failed := _failed(msgspec.json.encode(pod))):

@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import msgspec
+from msgspec import UNSET, Raw
 
 from moorage.files.names import DNS_LABEL, PORT_NAME, NameRule
 from moorage.files.values import Json, entries, wrong_choices
+from moorage.objects.meta import Struct
 
 _PATH_TO_POD_SPEC = {
     **dict.fromkeys(
@@ -17,13 +20,41 @@ _PATH_TO_POD_SPEC = {
     "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
     "Pod": ("spec",),
 }
-_CHECKED = ("initContainers", "containers", "volumes", "dnsPolicy")
 _POD_CHOICES = {"dnsPolicy": ("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None")}
 _CONTAINER_CHOICES = {
     "imagePullPolicy": ("Always", "IfNotPresent", "Never"),
     "terminationMessagePolicy": ("File", "FallbackToLogsOnError"),
 }
 _PROBES, _HANDLERS = ("livenessProbe", "readinessProbe", "startupProbe"), ("exec", "httpGet", "tcpSocket", "grpc")
+
+
+class _Container(Struct, frozen=True):
+    """This and `_Spec` have just the fields that are checked."""
+
+    name: Any = None
+    image: Any = UNSET
+    ports: Any = None
+    env: Any = None
+    volume_mounts: Any = None
+    image_pull_policy: Any = None
+    termination_message_policy: Any = None
+    liveness_probe: Any = None
+    readiness_probe: Any = None
+    startup_probe: Any = None
+
+
+class _Spec(Struct, frozen=True):
+    init_containers: list[_Container | None] | None = None
+    containers: list[_Container | None] | None = None
+    volumes: Any = None
+    dns_policy: Any = None
+
+
+class _Pod(Struct, frozen=True):
+    spec: _Spec = _Spec()
+
+
+_decode_pod, _encode = msgspec.json.Decoder(_Pod).decode, msgspec.json.Encoder().encode
 
 
 def pod_spec_problems(kind: str, document: Json) -> tuple[str, ...]:
@@ -34,14 +65,19 @@ def pod_spec_problems(kind: str, document: Json) -> tuple[str, ...]:
     for field in _PATH_TO_POD_SPEC[kind]:
         spec = spec.get(field) or {}
     claims = (document.get("spec") or {}).get("volumeClaimTemplates")
-    return _remembered(msgspec.json.encode([claims, *map(spec.get, _CHECKED)]))
+    return _remembered(_encode((claims, msgspec.convert(spec, _Spec))))
+
+
+def pod_problems(text: Raw | bytes) -> tuple[str, ...]:
+    """As `pod_spec_problems`, for a pod's JSON."""
+    return _remembered(_encode((None, _decode_pod(text).spec)))
 
 
 @lru_cache(maxsize=256)
 def _remembered(text: bytes) -> tuple[str, ...]:
     """Replicas differ in none of these parts."""
-    claims, *parts = msgspec.json.decode(text)
-    return tuple(_spec(dict(zip(_CHECKED, parts, strict=True)), list(filter(None, claims or ()))))
+    claims, spec = msgspec.json.decode(text)
+    return tuple(_spec(spec, list(filter(None, claims or ()))))
 
 
 def _spec(spec: Json, claims: list[Json]) -> Iterator[str]:

@@ -39,8 +39,11 @@ def dump_text(data: bytes | bytearray) -> str:
 
 def is_plain(data: bytes | bytearray) -> bool:
     """Whether JSON can be read from the bytes as they are."""
-    masked = b"*" in data and b"***" in data
-    return data.isascii() and not masked and not has_quoted_nulls(data[:_SAMPLE].decode())
+    return data.isascii() and not is_masked(data) and not has_quoted_nulls(data[:_SAMPLE].decode())
+
+
+def is_masked(data: bytes | bytearray) -> bool:
+    return b"*" in data and b"***" in data
 
 
 def _without_logs(text: str) -> str:

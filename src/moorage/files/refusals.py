@@ -6,13 +6,17 @@ A file that describes a cluster is not applied by anyone, so the same faults the
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from msgspec import Raw
+
 from moorage.files.api_versions import version_problem
-from moorage.files.names import name_problems
-from moorage.files.pod_specs import pod_spec_problems
-from moorage.files.schema import FieldCheck, schema
+from moorage.files.names import name_problems, problems_of_names
+from moorage.files.pod_specs import pod_problems, pod_spec_problems
+from moorage.files.schema import FieldCheck, is_plainly_of_kind, schema
 from moorage.files.values import value_problems
 from moorage.objects.hooks import hook_of, is_hook
 from moorage.objects.meta import KubeObject, ObjectMeta
+from moorage.objects.node import Node
+from moorage.objects.pod import Pod
 
 MAX_PROBLEMS = 5
 """Reported for one object."""
@@ -74,6 +78,17 @@ def is_idle_hook(content: dict[str, Any]) -> bool:
         return False
     found = KubeObject(ObjectMeta(annotations={key: str(text) for key, text in annotations.items()}))
     return is_hook(found) and not any(hook_of(found, upgrade=upgrade).runs for upgrade in (False, True))
+
+
+def is_plainly_sound(found: KubeObject, text: Raw | bytes) -> bool:
+    """For long lists of pods and nodes: a quick test that `review` would find nothing, which needs no document."""
+    kind, metadata = type(found), found.metadata
+    return (
+        (kind is Pod or kind is Node)
+        and is_plainly_of_kind(text, kind.__name__)
+        and not problems_of_names(kind.__name__, metadata.name, metadata.namespace)
+        and not (kind is Pod and pod_problems(text))
+    )
 
 
 def review(kind: str, document: dict[str, Any], namespace: str, *, from_chart: bool = False) -> Review | None:

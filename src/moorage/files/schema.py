@@ -4,13 +4,15 @@ A type there is a scalar's name, `any`, the name of another entry, `[]T` for a l
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
 from types import GenericAlias
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+from msgspec import Raw
 
 from moorage.errors import did_you_mean
 from moorage.files.field_history import ADDED_IN
@@ -110,6 +112,26 @@ def _compiled(name: str) -> Any:
     return msgspec.defstruct("Fields", fields, rename=rename, forbid_unknown_fields=True, gc=False)
 
 
+@cache
+def _decoder(kind: str) -> Callable[[Raw | bytes], object]:
+    """As `_compiled`, for the JSON of a kind of the core group that gives its apiVersion."""
+    types = schema().types[f"core.v1.{kind}"]
+    parts = [(part, _compiled(types[part]), None) for part in ("metadata", "spec", "status")]
+    fields: list[Any] = [("apiVersion", Literal["v1"]), ("kind", Literal[kind]), *parts]
+    return msgspec.json.Decoder(msgspec.defstruct("Whole", fields, forbid_unknown_fields=True, gc=False)).decode
+
+
+def is_plainly_of_kind(text: Raw | bytes, kind: str) -> bool:
+    """False may also mean that too few such manifests have been checked yet."""
+    if _slow_checks[f"core.v1.{kind}"] < _WORTH_COMPILING:
+        return False
+    try:
+        _decoder(kind)(text)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
 def _is_of_type(document: Any, compiled: Any) -> bool:
     try:
         msgspec.convert(document, compiled)
@@ -138,6 +160,7 @@ class FieldCheck:
         _slow_checks[expected] += 1
         if _slow_checks[expected] >= _WORTH_COMPILING and _slow_checks[expected].bit_count() == 1:
             _compiled.cache_clear()  # ever more rarely, to take in the fields met since
+            _decoder.cache_clear()
 
     def check(self, value: Any, expected: str, path: str = "") -> None:
         found = type(value)

@@ -2,8 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,9 +18,10 @@ from moorage.files import kustomize
 from moorage.files.api_versions import version_problem
 from moorage.files.cluster_autoscaler import config_map
 from moorage.files.decoding import decode, without_nulls
-from moorage.files.documents import documents_in, json_list, version_and_kind
+from moorage.files.documents import Head, decode_head, documents_in, json_list, kind_words
 from moorage.files.inputs import File
-from moorage.files.limits import check_limits
+from moorage.files.json_lists import UnusualError, open_list
+from moorage.files.limits import check_limits, is_far_from_limits
 from moorage.files.operators.queues import kueue_configuration
 from moorage.files.pod_security import SecurityNotes
 from moorage.files.quirks import (
@@ -28,8 +32,9 @@ from moorage.files.quirks import (
     is_plain,
     with_nulls_restored,
 )
-from moorage.files.refusals import Review, is_from_server, is_idle_hook, review
+from moorage.files.refusals import Review, is_from_server, is_idle_hook, is_plainly_sound, review
 from moorage.files.settled import SPARED_KINDS
+from moorage.files.text import opened
 from moorage.files.yaml import MAX_DEPTH
 from moorage.objects.custom import group_of
 from moorage.objects.hooks import is_hook
@@ -61,11 +66,9 @@ _NOT_MODELLED = {
 }
 _WITH_TEMPLATES = Workload | ControllerRevision
 _NEEDED_BY_PODS = ("ServiceAccount", "ConfigMap", "Secret")
+_Item = tuple[KubeObject | None, bytes | None]
 _MAX_WARNINGS = 50
 _CHART_TEMPLATE = re.compile(r"# Source: (\S{1,500}/templates/\S+)")
-
-
-_decoder = cache(json_decoder)
 
 
 class Source:
@@ -89,8 +92,10 @@ class Source:
     def read(self, file: File, implied_kind: str = "", *, quoted_nulls: bool = False) -> bool:
         """False if the file is blank."""
         self.name, self._in_folder, self._documents = file.name, file.in_folder, 0
+        if file.path and not quoted_nulls and self._add_piecemeal(file.path, implied_kind):
+            return True
         content = file.content()
-        try:
+        with self._naming_errors():
             if not quoted_nulls and is_plain(content) and self._add_list(content, implied_kind):  # spares a copy
                 return True
             text = dump_text(content)
@@ -102,20 +107,61 @@ class Source:
                 self.inventory.chart_templates[len(self.inventory.sources) - 1] = templates
             for document in documents_in(text):
                 self._add_document(with_nulls_restored(document) if quoted_nulls else document, implied_kind)
-        except RecursionError:
-            raise InputError(f"{self.name}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
-        except (InputError, msgspec.DecodeError) as error:
-            raise InputError(f"{self.name}: {error}") from None
         if not self._in_bundle and is_of_some_namespaces(self._lists):
             self.inventory.gaps[self.name] = f"{SOME_NAMESPACES}; dump it with --all-namespaces"
         return bool(text) and not text.isspace()
 
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            raise InputError(f"{self.name}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
+        except (InputError, msgspec.DecodeError) as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+    def _add_piecemeal(self, path: str | Path, implied_kind: str) -> bool:
+        """False, with nothing added, unless the file is one JSON list with its items on lines of their own."""
+        with opened(path) as stream:
+            try:
+                head, pieces = open_list(stream)
+                items = list(self._decode_ahead(pieces, _kind_of_items(head.kind, head.api_version) or implied_kind))
+            except (UnusualError, msgspec.DecodeError, RecursionError):
+                return False
+        with self._naming_errors():
+            implied_kind = self._begin_list(head, implied_kind)
+            for found, item in items:
+                if item is not None:
+                    self._add_item(found, item, implied_kind)
+                elif found:
+                    self._documents += 1
+                    self.is_empty = False
+                    self.objects.append(found)
+        return True
+
+    def _decode_ahead(self, pieces: Iterable[bytes], implied_kind: str) -> Iterator[_Item]:
+        """Each object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
+        security = deepcopy(self._security)
+        for piece in pieces:
+            found = self._decode_directly(piece, implied_kind)
+            if found is None:
+                msgspec.json.decode(piece, type=Raw)  # or the cut was wrong
+                yield None, piece
+            elif security.concern(found) or type(found) is not Pod or not _is_ordinary(found, len(piece)):
+                yield found, piece
+            else:
+                yield found, None
+
+    def _begin_list(self, head: Head, implied_kind: str) -> str:
+        """Returns the kind of the items that name none."""
+        of_items = _kind_of_items(head.kind, head.api_version)
+        self._note_list(f"{of_items}List", msgspec.json.decode(head.metadata or b"{}"))
+        return of_items or implied_kind
+
     def _add_list(self, text: str | bytes | bytearray, implied_kind: str) -> bool:
         """False unless the text is one JSON list."""
         if head := json_list(text):
-            of_items = _kind_of_items(head.kind, head.api_version)
-            self._note_list(f"{of_items}List", msgspec.json.decode(head.metadata or b"{}"))
-            self.add_json(head.items or (), of_items or implied_kind)
+            self.add_json(head.items or (), self._begin_list(head, implied_kind))
         return head is not None
 
     def is_in_shorthand(self) -> bool:
@@ -129,29 +175,31 @@ class Source:
     def add_json(self, items: Iterable[Raw | bytes], implied_kind: str) -> None:
         """Large dumps are nearly all pods and nodes, which go straight into structs unless something is unusual."""
         for item in items:
-            if decoded := self._decode_directly(item, implied_kind):
-                self._documents += 1
-                self.is_empty = False
-                self._keep_unfinished(decoded, item)
-                if not is_stored(decoded):
-                    self._review(name_of(type(decoded)), msgspec.json.decode(item), self.objects[-1:])
-            else:
-                self._add_document(msgspec.json.decode(item), implied_kind)
+            self._add_item(self._decode_directly(item, implied_kind), item, implied_kind)
+
+    def _add_item(self, found: KubeObject | None, item: Raw | bytes, implied_kind: str) -> None:
+        if found is None:
+            self._add_document(msgspec.json.decode(item), implied_kind)
+            return
+        self._documents += 1
+        self.is_empty = False
+        self._keep_unfinished(found, item)
+        if is_stored(found):
+            return
+        if not is_plainly_sound(found, item):
+            self._review(name_of(type(found)), msgspec.json.decode(item), self.objects[-1:])
+        elif type(found) is Pod:
+            self.inventory.pod_manifests[self.objects[-1].key] = bytes(item)
 
     def _decode_directly(self, item: Raw | bytes, implied_kind: str) -> KubeObject | None:
         try:
-            version, name = version_and_kind(item)
-            kind = kind_of(name or implied_kind, version)
-            if kind is None or version not in (kind.api.version, "") or self._needs_document(kind):
+            decoder = _direct_decoder(kind_words(item), implied_kind, self.inventory.unfinished is None)
+            if decoder is None:
                 return None
-            decoded = _decoder(kind, version)(item)
+            found = decoder(item)
         except msgspec.MsgspecError:
             return None
-        return decoded if decoded.metadata.name and (is_stored(decoded) or kind not in SPARED_KINDS) else None
-
-    def _needs_document(self, kind: type[KubeObject]) -> bool:
-        """Whether notes are to be taken of fields that are not decoded."""
-        return issubclass(kind, _WITH_TEMPLATES) and (kind not in SPARED_KINDS or self.inventory.unfinished is None)
+        return found if found.metadata.name and (type(found) not in SPARED_KINDS or is_stored(found)) else None
 
     def _add_document(self, document: Any, implied_kind: str) -> None:
         if isinstance(document, list):
@@ -173,7 +221,8 @@ class Source:
             if name == "ConfigMap" and document.get("apiVersion") in ("v1", None):
                 self._add_config_map(document)
             elif kind := self._recognise(name, document):
-                if not self._needs_document(kind) and (decoded := _stored_object(kind, document)):
+                whole = self.inventory.unfinished is None
+                if not _needs_document(kind, whole) and (decoded := _stored_object(kind, document)):
                     self._keep_unfinished(decoded, document)
                 else:
                     self._add_object(kind, without_nulls(document))
@@ -315,6 +364,25 @@ class Source:
         warning = "more warnings about the files are left out" if full else f"{self.name}: {problem}"
         if warning not in warnings:
             warnings.append(warning)
+
+
+@lru_cache(256)
+def _direct_decoder(words: bytes, implied_kind: str, whole: bool) -> Callable[[Raw | bytes], KubeObject] | None:
+    head = decode_head(words + b"}")
+    kind = kind_of(head.kind or implied_kind, head.api_version)
+    if kind is None or head.api_version not in (kind.api.version, "") or _needs_document(kind, whole):
+        return None
+    return json_decoder(kind, head.api_version)
+
+
+def _needs_document(kind: type[KubeObject], whole: bool) -> bool:
+    """Whether notes are to be taken of fields that are not decoded."""
+    return issubclass(kind, _WITH_TEMPLATES) and (whole or kind not in SPARED_KINDS)
+
+
+def _is_ordinary(pod: Pod, text_size: int) -> bool:
+    """Whether it is kept just as it was decoded."""
+    return is_stored(pod) and bool(pod.metadata.namespace) and is_far_from_limits(pod, text_size)
 
 
 def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject | None:

@@ -1,5 +1,6 @@
 """What was read from files or a cluster, before anything is made of it."""
 
+from collections import UserDict
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,6 +25,14 @@ class OtherDocument(NamedTuple):
     content: dict[str, Any]
 
 
+class Documents(UserDict[str, Any]):
+    """One may be put in as JSON. Few are ever asked for."""
+
+    def __getitem__(self, key: str) -> dict[str, Any]:
+        document: dict[str, Any] | bytes = self.data[key]
+        return msgspec.json.decode(document) if isinstance(document, bytes) else document
+
+
 Unfinished = tuple[KubeObject, Any]
 """An object, and its JSON or its document."""
 
@@ -38,7 +47,7 @@ class Inventory(msgspec.Struct, eq=False):
     plugin_kinds: dict[tuple[str, str], type[KubeObject]] = {}
     """By API group and name, the kinds that plugins bring. They are read as the built-in ones are."""
     other_documents: list[OtherDocument] = []
-    pod_manifests: dict[str, dict[str, Any]] = {}
+    pod_manifests: Documents = msgspec.field(default_factory=Documents)
     """By key, the pods that are yet to be applied, with the fields that are not decoded."""
     custom: list[CustomResource | CustomResourceDefinition] = []
     """What the table of operators has made of those documents, in their order."""

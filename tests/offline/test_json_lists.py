@@ -1,0 +1,83 @@
+"""The quick ways of reading JSON give what the plain way gives, for sound files and for damaged ones."""
+
+import json
+import random
+
+import pytest
+
+from bench.fat_cluster import FatCluster
+from harness import manifests
+from moorage.errors import InputError
+from moorage.files import json_lists, source
+from moorage.files.inputs import File
+from moorage.objects.inventory import Inventory
+from moorage.objects.pod_security import ENFORCE, FAILED_CHECKS
+
+ITEMS = list(FatCluster(3).objects())
+LAYOUTS = {
+    "kubectl": lambda items: json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4),
+    "jq": lambda items: json.dumps({"kind": "List", "items": items}, indent=2, ensure_ascii=False),
+    "windows": lambda items: json.dumps({"kind": "List", "items": items}, indent=1).replace("\n", "\r\n"),
+    "flat": lambda items: json.dumps({"kind": "List", "items": items}, indent=0),
+    "snapshot": lambda items: '{"kind":"List","items":[\n' + ",\n".join(map(json.dumps, items)) + "\n]}\n",
+}
+
+
+def read(path, *, piecemeal):
+    inventory = Inventory()
+    reader = source.Source(inventory, "f")
+    try:
+        reader.read(File("f", path.read_bytes, path=path if piecemeal else None))
+    except InputError as error:
+        return str(error)
+    return reader.objects, reader.reviews, inventory.warnings, inventory.listed, dict(inventory.pod_manifests)
+
+
+@pytest.mark.parametrize("layout", ["kubectl", "jq", "windows", "snapshot"])
+def test_a_list_is_never_read_whole(layout, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lists, "BLOCK", 3000)
+    guarded = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "uid": "é"}}
+    guarded["metadata"]["labels"] = {ENFORCE: "restricted"}
+    (path := tmp_path / "f").write_bytes(LAYOUTS[layout]([guarded, *ITEMS]).encode())
+    reader = source.Source(Inventory(), "f")
+
+    reader.read(File("f", pytest.fail, path=path))
+
+    assert reader.objects == read(path, piecemeal=False)[0]
+    assert any(FAILED_CHECKS in found.metadata.annotations for found in reader.objects if found.api.plural == "pods")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_an_unusual_list_reads_as_it_does_whole(seed, tmp_path, monkeypatch):
+    chance = random.Random(seed)
+    monkeypatch.setattr(json_lists, "BLOCK", chance.choice([200, 5000, 1 << 18]))
+    odd = [{"kind": "Node", "metadata": {"name": "n"}}, manifests.pod("***HIDDEN***"), None, {"apiVersion": "v1"}]
+    items = [ITEMS[0], *chance.sample(ITEMS, 5), *chance.sample(odd, chance.randrange(2))]
+    data = chance.choice(list(LAYOUTS.values()))(items).encode()
+    at = chance.randrange(len(data))
+    changed = [data, data + data, data[:at], *(data[:at] + bad + data[at:] for bad in (b"\xff", b"]", b'"'))]
+    (path := tmp_path / "f").write_bytes(changed[seed % len(changed)])
+
+    assert read(path, piecemeal=True) == read(path, piecemeal=False)
+
+
+def test_a_fault_among_many_sound_manifests_is_found(tmp_path, monkeypatch):
+    sound = [make(f"a{i}") for i in range(70) for make in (manifests.node, manifests.pod)]
+    faulty = [
+        *(make("Upper") for make in (manifests.node, manifests.pod)),
+        *(make("b", misspelt=1) for make in (manifests.node, manifests.pod)),
+        manifests.pod("c", namespace="a.b"),
+        manifests.pod("d", terminationGracePeriodSeconds="0"),
+        manifests.pod("e", containers=[{"name": "main", "image": ""}]),
+        manifests.pod("f", containers=[{"name": "Main"}]),
+        manifests.pod("g", resources={"requests": {"cpu": 1}}),
+        manifests.pod("h") | {"apiVersion": ""},
+        manifests.pod("i") | {"extra": 1},
+    ]
+    (path := tmp_path / "f").write_text(json.dumps({"kind": "List", "items": sound + faulty}))
+
+    quickly = read(path, piecemeal=False)
+    monkeypatch.setattr(source, "is_plainly_sound", lambda *_: False)
+
+    assert quickly == read(path, piecemeal=False)
+    assert len(quickly[1]) == len(faulty)
