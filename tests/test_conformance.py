@@ -16,7 +16,7 @@ from moorage.engine.inputs import Applied
 from moorage.framework.config import API_VERSION, KIND, parse_configuration
 from moorage.framework.filtering import diagnose, feasible
 from moorage.framework.results import PluginError
-from moorage.framework.scoring import ranking_scores, weighted_scores
+from moorage.framework.scoring import best_rows, weighted_scores
 from moorage.objects.kinds import KINDS
 from moorage.objects.kubernetes_release import KubernetesRelease, minor_of
 from moorage.objects.meta import from_document
@@ -64,7 +64,7 @@ def check(profile, pod, recorded):
             assert {p: int(ours[p][names.index(node)]) if p in ours else 0 for p in scores} == scores, (pod.key, node)
         totals = sum((scores for _, scores in weighted_scores(profile, pod, nodes)), np.zeros(len(nodes), int))
         assert dict(zip(names, totals.tolist(), strict=True)) == recorded["totals"], pod.key
-        assert np.ptp(totals - ranking_scores(profile, pod, nodes)) == 0, pod.key
+        assert list(best_rows(profile, pod, nodes, None, None)) == list(rows[totals == totals.max()]), pod.key
     if not names:
         failure = post_filter(profile, pod, diagnose(profile, pod))
         assert failure.message == DROPPED_PHRASES.sub("", recorded["message"]), pod.key

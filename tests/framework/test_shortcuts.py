@@ -1,12 +1,17 @@
 """Work that is skipped for speed changes no placement, and nothing that a user's plugin sees."""
 
+import os
 from random import Random
 
 import pytest
 
+from moorage import Filter, NodeChange, PodChange, Score
+from moorage.cluster import tally
 from moorage.cluster.node_table import NodeTable
-from moorage.framework.lookahead import Lookahead
+from moorage.framework import runs, scoring
 from moorage.framework.results import Rejection
+from moorage.framework.runs import Run, Runs
+from moorage.objects.node import HOSTNAME, ZONE
 from moorage.plugins.node_ports import NodePorts
 from moorage.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
 from moorage.testing import Scheduler, node, pod
@@ -17,46 +22,113 @@ STRATEGIES = [
     {"type": "MostAllocated"},
     {"type": "RequestedToCapacityRatio", "requestedToCapacityRatio": CURVE},
 ]
+OWN = {"labelSelector": {"matchLabels": {"app": "a"}}}
+IN_A_ZONE = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}
+REQUIRED, PREFERRED = (f"{how}DuringSchedulingIgnoredDuringExecution" for how in ("required", "preferred"))
+RULES = [
+    *[{}] * 4,
+    {"nodeSelector": {ZONE: "b"}},
+    {"tolerations": [{"operator": "Exists"}]},
+    {"priority": 5},
+    {"affinity": {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": IN_A_ZONE}]}}},
+    {"affinity": {"podAntiAffinity": {REQUIRED: [OWN | {"topologyKey": HOSTNAME}]}}},
+    {"affinity": {"podAffinity": {PREFERRED: [{"weight": 3, "podAffinityTerm": OWN | {"topologyKey": ZONE}}]}}},
+    *(
+        {"topologySpreadConstraints": [OWN | {"topologyKey": ZONE, "maxSkew": 2, "whenUnsatisfiable": when}]}
+        for when in ("DoNotSchedule", "ScheduleAnyway")
+    ),
+]
+SIZES = [{"cpu": "300m", "memory": "1Gi"}, {"cpu": "900m", "memory": "200Mi"}, {"cpu": "10m", "memory": "10Mi"}]
+
+
+class Home(Filter):
+    """Cached, by a key that is no part of a pod's shape."""
+
+    reads, node_local = {NodeChange.LABELS}, True
+
+    def key(self, pod):
+        return pod.annotations.get("avoid")
+
+    def filter(self, pod, nodes):
+        yield Rejection("avoided", nodes.has_label(ZONE, pod.annotations.get("avoid", "none")))
+
+
+class Odd(Score):
+    """Cached, and follows the pods."""
+
+    reads, node_local = {PodChange.ADDED, PodChange.REMOVED}, True
+
+    def key(self, pod):
+        return ()
+
+    def score(self, pod, nodes):
+        return nodes.requested("pods") % 2 * 2.5
 
 
 def history(seed, strategy):
-    """Runs of like pods, cut short by other pods, deletions and changes to nodes. Returns where each pod went."""
-    draw, places = Random(seed), {}
-    scheduler = Scheduler(args={"NodeResourcesFit": {"scoringStrategy": strategy}}, seed=seed)
+    """Runs of like pods, cut short by all that can happen. Returns where each pod went, and what a plugin was asked."""
+    draw, places, asked = Random(seed), {}, []
+
+    class Witness(Score):
+        def score(self, pod, nodes):
+            asked.append((pod.name, nodes.rows.tolist()))
+
+    plugins = [[], [Home, Witness], [Odd]][seed % 3]
+    scheduler = Scheduler(*plugins, args={"NodeResourcesFit": {"scoringStrategy": strategy}}, seed=seed)
 
     def some_node(number):
-        return node(f"n{number}", cpu=draw.choice("4568"), memory=draw.choice(["8Gi", "12Gi"]))
+        labels = {ZONE: draw.choice("abc")} if draw.random() < 0.9 else {}
+        made = node(f"n{number}", cpu=draw.choice("4568"), memory=draw.choice(["8Gi", "12Gi"]), labels=labels)
+        if seed % 2 and draw.random() < 0.15:
+            made["spec"] = {"taints": [{"key": "k", "effect": draw.choice(["NoSchedule", "PreferNoSchedule"])}]}
+        return made
 
-    scheduler.apply(*map(some_node, range(30)))
-    sizes = [{"cpu": "300m", "memory": "1Gi"}, {"cpu": "900m", "memory": "200Mi"}]
-    size = sizes[0]
-    for number in range(230):
-        chance = draw.random()
-        if chance < 0.02:
-            size = draw.choice(sizes)
-        elif chance < 0.04:
-            scheduler.apply(some_node(draw.randrange(32)))
-        elif chance < 0.06 and number:
-            scheduler.apply(pod(f"bound{number}", nodeName=f"n{draw.randrange(30)}", **draw.choice(sizes)))
-        elif chance < 0.08 and (last := scheduler.get("Pod", f"p{number - 1}")):
-            scheduler.delete("Pod", last["metadata"]["name"])
-        scheduler.apply(pod(f"p{number}", **size))
+    scheduler.apply(*map(some_node, range(24)))
+    size, rule, annotations = SIZES[0], {}, {}
+    for number in range(200):
+        chance, somewhere = draw.randrange(200), f"n{draw.randrange(27)}"
+        if chance < 3:
+            size = draw.choice(SIZES)
+        elif chance < 9:
+            rule = draw.choice(RULES)
+        elif chance < 11:
+            annotations = {"avoid": draw.choice("abcd")}
+        elif chance < 13:
+            scheduler.apply(some_node(draw.randrange(26)))
+        elif chance < 14 and scheduler.get("Node", somewhere):
+            scheduler.delete("Node", somewhere)
+        elif chance < 18:
+            scheduler.apply(pod(f"bound{number}", nodeName=somewhere, **size, **draw.choice(RULES)))
+        elif chance < 20:
+            nominee = pod(f"nominee{number}", cpu="2", schedulerName="another")
+            scheduler.apply(nominee | {"status": {"nominatedNodeName": somewhere}})
+        elif chance < 22 and scheduler.get("Pod", f"p{number - 1}"):
+            scheduler.delete("Pod", f"p{number - 1}")
+        made = pod(f"p{number}", labels={"app": "a", "index": str(number * (seed // 2 % 2))}, **size, **rule)
+        made["metadata"]["annotations"] = annotations
+        if chance in (22, 23):
+            with scheduler.engine.trial():
+                scheduler.apply(pod(f"tried{number}", **size))
+        scheduler.apply(made)
         places[number] = scheduler.node_of(f"p{number}")
     assert not scheduler.errors
-    return places
+    return places, asked
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES, ids=lambda strategy: strategy["type"])
-@pytest.mark.parametrize("seed", range(3))
-def test_runs_of_like_pods_are_placed_as_if_each_were_judged_afresh(monkeypatch, seed, strategy):
-    update, copied = Lookahead.update, []
-    monkeypatch.setattr(Lookahead, "update", lambda *given: copied.append(update(*given)) or copied[-1])
-    quick = history(seed, strategy)
-    assert any(copied)
+def test_runs_of_like_pods_are_placed_as_if_each_were_judged_afresh(monkeypatch, strategy):
+    seeds = [4 * STRATEGIES.index(strategy) + number for number in range(int(os.environ.get("HISTORIES", 4)))]
+    monkeypatch.setattr(runs, "WORTHWHILE", 0)  # so that a run starts with every pod that ends one
+    takes, taken = Run.takes, []
+    monkeypatch.setattr(Run, "takes", lambda *given: taken.append(takes(*given)) or taken[-1])
+    quick = [history(seed, strategy) for seed in seeds]
+    assert sum(taken) > 100 * len(seeds)
 
-    monkeypatch.setattr(Lookahead, "update", lambda *_: False)
+    monkeypatch.setattr(Runs, "of", lambda *_: None)
     monkeypatch.setattr(NodeTable, "least_free", lambda *_: 0)
-    assert history(seed, strategy) == quick
+    monkeypatch.setattr(scoring, "_WORTH_ALL_NODES", 0)
+    monkeypatch.setattr(tally, "_MOST_DOMAINS", 0)
+    assert [history(seed, strategy) for seed in seeds] == quick
 
 
 def test_a_scorer_that_overrides_a_built_in_is_asked_only_about_real_pods():

@@ -18,6 +18,8 @@ class Attribute:
         self.values: list[str | None] = [None]
         self.code_of: dict[str, int] = {}
         self.rows: dict[int, int] = {}
+        self.version = 0
+        """Rises whenever a row's code may have changed."""
         self._uses = [0]
         self._free: list[int] = []
         self._dense: Ints | None = None
@@ -47,6 +49,7 @@ class Attribute:
         return self._numbers
 
     def set(self, row: int, value: str | None) -> None:
+        self.version += 1
         if old := self.rows.pop(row, 0):
             self._uses[old] -= 1
             if not self._uses[old]:

@@ -43,6 +43,11 @@ class Nodes:
         else:
             self.index, self._length = rows, len(rows)
 
+    @staticmethod
+    def where(cluster: Cluster, mask: Mask) -> "Nodes":
+        """`mask` is by row."""
+        return Nodes(cluster, None if np.count_nonzero(mask) == len(mask) else mask.nonzero()[0])
+
     def __len__(self) -> int:
         return self._length
 
@@ -94,6 +99,11 @@ class Nodes:
 
     def free(self, resource: str) -> Ints:
         return self.allocatable(resource) - self.requested(resource)
+
+    def all_have_free(self, resource: str, amount: int) -> bool:
+        """A quick test that may say no although they do."""
+        spare = self._table.least_free(resource) - amount
+        return spare >= 0 and (self.delta is None or spare >= self.delta.most_added(resource))
 
     def freed(self, usage: "Usage", resource: str) -> Ints:
         """What each node's would-be victims among these pods request. Outside preemption there are none."""
@@ -205,10 +215,21 @@ class Nodes:
     def count_in_domain(self, tally: Tally, key: str) -> Floats:
         """The tallied pods on all nodes that share each node's value of the label; 0 where it has none."""
         topology = self._table.labels[key]
+        if len(topology.code_of) == len(topology.rows):  # no two nodes share a value, as with the hostname
+            counts = self.count(tally)
+            return counts if len(topology.rows) == self._table.size else counts * (self.codes(topology) > 0)
         by_domain, codes = tally.by_domain(topology, self._table.size), self.codes(topology)
         by_domain[0] = 0
         counts = by_domain[codes]
         return counts if self.delta is None else counts + self.delta.count(tally)[self.index] * (codes > 0)
+
+    def domain_count(self, key: str, among: Mask | None = None) -> int:
+        """How many values of the label these nodes have, or those of them in `among`. To lack it counts as one."""
+        table, topology = self._table, self._table.labels[key]
+        if among is None and self._length == table.size and isinstance(self.index, slice):
+            return len(topology.code_of) + (len(topology.rows) < table.size)
+        codes = self.codes(topology)
+        return int(np.count_nonzero(np.bincount(codes if among is None else codes[among])))
 
     def _satisfying(self, requirement: Requirement) -> Mask:
         attribute = self._table.labels[requirement.key]

@@ -121,7 +121,7 @@ class PodInfo:
         self.priority = spec.priority or 0
         self.features = (
             shape.features
-            | (VOLUMES if spec.volumes else 0)
+            | (VOLUMES if spec.volumes and any(volume.is_storage for volume in spec.volumes) else 0)
             | (DEVICE_CLAIMS if spec.resource_claims else 0)
             | (NODE_NAME if spec.node_name else 0)
         )

@@ -6,7 +6,6 @@ from functools import partial
 from random import Random
 
 import msgspec
-import numpy as np
 
 from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.nodes import Nodes
@@ -17,7 +16,8 @@ from moorage.framework.interrupts import raise_if_interrupt
 from moorage.framework.plugin import Reserve
 from moorage.framework.profile import Profile
 from moorage.framework.results import Candidate, Diagnosis, PluginError, Unschedulable
-from moorage.framework.scoring import ranking_scores
+from moorage.framework.runs import Run
+from moorage.framework.scoring import best_rows
 
 
 class Failure(msgspec.Struct):
@@ -45,27 +45,31 @@ class Failure(msgspec.Struct):
 def choose_node(profile: Profile, pod: PodInfo, random: Random, among: Mask | None = None) -> str | None:
     """The best node for the pod, of those in `among` (by row) if that is given."""
     held = profile.cluster.pods.nominated.get(pod.key)
-    fits = feasible(profile, pod, held.row if held and (among is None or among[held.row]) else None)
-    return best_node(profile, pod, fits if among is None else fits & among, random)
+    run = profile.concerned[pod.features].runs.of(pod)
+    fits = feasible(profile, pod, held.row if held and (among is None or among[held.row]) else None, run)
+    return best_node(profile, pod, fits if among is None else fits & among, random, run=run)
 
 
-def best_node(profile: Profile, pod: PodInfo, fits: Mask, random: Random, bonus: Ints | None = None) -> str | None:
+def best_node(
+    profile: Profile, pod: PodInfo, fits: Mask, random: Random, bonus: Ints | None = None, run: Run | None = None
+) -> str | None:
     """A nominated node that fits wins unscored. `bonus` is added to the totals, by row."""
     cluster = profile.cluster
     nomination = cluster.pods.nominated.get(pod.key)
     if nomination is not None and fits[nomination.row]:
         return nomination.node
-    count = np.count_nonzero(fits)
-    if count <= 1:
-        return cluster.nodes.names[fits.argmax()] if count else None
-    rows = None if count == len(fits) else fits.nonzero()[0]
-    nodes = Nodes(cluster, rows)
-    totals = ranking_scores(profile, pod, nodes)
-    if bonus is not None:
-        totals = totals + bonus[nodes.index]
-    best = (totals == totals[totals.argmax()]).nonzero()[0]
-    position: int = best[int(random.random() * len(best))]
-    return cluster.nodes.names[position if rows is None else int(rows[position])]
+    nodes = run.feasible() if run and fits is run.fits else Nodes.where(cluster, fits)
+    count = len(nodes)
+    if not count:
+        return None
+    if count == 1:
+        row = int(nodes.rows[0])
+    else:
+        best = best_rows(profile, pod, nodes, bonus, run)
+        row = int(best[int(random.random() * len(best))])
+    if run:
+        run.expect_pod(row)
+    return cluster.nodes.names[row]
 
 
 def post_filter(profile: Profile, pod: PodInfo, diagnosis: Diagnosis) -> Failure:

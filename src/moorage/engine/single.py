@@ -40,10 +40,11 @@ class SinglePod(Group):
     def _decide(self) -> str | cycle.Failure:
         observer, profile, pod = self._context.observer, self.head.profile, self.head.pod
         started = observer.clock()
-        fits = feasible(profile, pod)
+        run = profile.concerned[pod.features].runs.of(pod)
+        fits = feasible(profile, pod, run=run)
         filtered = observer.clock()
         observer.extension_point("Filter", profile.name, "Success", filtered - started)
-        node = cycle.best_node(profile, pod, fits, self._context.handle.random)
+        node = cycle.best_node(profile, pod, fits, self._context.handle.random, run=run)
         if node is None:
             return self._post_filter(diagnose(profile, pod))
         observer.extension_point("Score", profile.name, "Success", observer.clock() - filtered)

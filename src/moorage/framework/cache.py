@@ -11,7 +11,6 @@ from moorage.cluster.cluster import Cluster
 from moorage.cluster.delta import Delta
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.framework.lookahead import Lookahead
 from moorage.framework.plugin import Plugin
 
 _ENTRY_BYTES = 1024  # what an entry is charged beyond its array, so that small ones are bounded too
@@ -22,13 +21,10 @@ _LEAST_BYTES = 4 << 20
 class PluginCall:
     """A plugin's filter or score, as a function of a pod and some nodes: an array, or one value for them all."""
 
-    __slots__ = ("ask", "cached", "latest", "lookahead", "plugin", "reads_pods")
+    __slots__ = ("ask", "cached", "latest", "plugin", "reads_pods")
 
-    def __init__(
-        self, plugin: Plugin, ask: Callable[[PodInfo, Nodes], Any], lookahead: Lookahead | None = None
-    ) -> None:
+    def __init__(self, plugin: Plugin, ask: Callable[[PodInfo, Nodes], Any]) -> None:
         self.plugin = plugin
-        self.lookahead = lookahead
         self.ask = ask
         reads = plugin.reads
         # Only nodes and their pods are in the logs, so a plugin that reads other kinds is asked afresh.
@@ -119,10 +115,6 @@ class AnswerCache:
         """Redoes the changed rows. False when the whole answer is better redone."""
         table, answer = self._table, entry.answer
         now = (table.node_log.position, table.pod_log.position)
-        one_pod_behind = (entry.node_position, entry.pod_position + 1) == now
-        if one_pod_behind and call.lookahead and isinstance(answer, np.ndarray) and call.lookahead.update(answer, pod):
-            entry.pod_position += 1
-            return True
         nodes = self._changed_since((entry.node_position, entry.pod_position if call.reads_pods else now[1]), now)
         if nodes is None:
             return False

@@ -15,6 +15,7 @@ from moorage.framework.plugin import Filter
 from moorage.framework.profile import Profile
 from moorage.framework.reasons import Code, because
 from moorage.framework.results import Diagnosis, PluginError, Rejection, Unschedulable
+from moorage.framework.runs import Run
 from moorage.framework.victims import nominated_against
 from moorage.framework.wording import as_worded_in
 
@@ -48,26 +49,33 @@ def pre_filter(profile: Profile, pod: PodInfo) -> PreFiltered:
     return result
 
 
-def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None) -> Mask:
-    """By row, the nodes that can take the pod. If the row `preferred` is one, the others may be left out."""
+def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None, run: Run | None = None) -> Mask:
+    """By row, the nodes that can take the pod. If the row `preferred` is one, the others may be left out.
+
+    With the pod's `run`, the answer is `run.fits` itself unless something narrows that.
+    """
     cluster, nodes = profile.cluster, Nodes(profile.cluster)
     narrowed = pre_filter(profile, pod)
     if narrowed.refusal:
         return nodes.full(False)
-    refused = ~nodes.exists if cluster.nodes.count < cluster.nodes.size else nodes.full(False)
+    if run is not None:
+        fits = run.fits
+    else:
+        fits = nodes.exists if cluster.nodes.count < cluster.nodes.size else nodes.full(True)
     if narrowed.names is not None:
-        refused |= ~nodes.named(*narrowed.names)
-    _refuse(profile, pod, nodes, refused)
-    if preferred is not None and not refused[preferred] and not _is_contested(profile, pod, preferred):
+        fits = fits & nodes.named(*narrowed.names)
+    fits = _filtered(profile, pod, nodes, fits, run.filters if run else None)
+    if preferred is not None and fits[preferred] and not _is_contested(profile, pod, preferred):
         alone = nodes.full(False)
         alone[preferred] = True
         return alone
     if cluster.pods.nominated and (delta := _nominees(profile, pod)):
         contested = nodes.full(False)
         contested[delta.rows] = True
-        if len(rows := (contested & ~refused).nonzero()[0]):
-            refused[rows] = ~passing(profile, pod, Nodes(cluster, rows, delta))
-    return ~refused
+        if len(rows := (contested & fits).nonzero()[0]):
+            fits = fits.copy()
+            fits[rows] = passing(profile, pod, Nodes(cluster, rows, delta))
+    return fits
 
 
 def _nominees(profile: Profile, pod: PodInfo) -> Delta | None:
@@ -81,16 +89,16 @@ def _is_contested(profile: Profile, pod: PodInfo, row: int) -> bool:
 
 def passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
     """The nodes of the view that pass the filters. Unlike `feasible`, it skips PreFilter and nominated pods."""
-    return ~_refuse(profile, pod, nodes, nodes.full(False))
+    return _filtered(profile, pod, nodes, nodes.full(True))
 
 
 def screened(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
     """The nodes that the pod could use if other pods were no object: taints, selectors and the like allow it."""
     calls = [call for plugin, call in zip(profile.filter, profile.filter_calls, strict=True) if plugin.screens_events]
-    return ~_refuse(profile, pod, nodes, nodes.full(False), calls)
+    return _filtered(profile, pod, nodes, nodes.full(True), calls)
 
 
-def _refuse(profile: Profile, pod: PodInfo, nodes: Nodes, refused: Mask, only: list[PluginCall] | None = None) -> Mask:
+def _filtered(profile: Profile, pod: PodInfo, nodes: Nodes, fits: Mask, only: list[PluginCall] | None = None) -> Mask:
     answer = profile.cache.answer
     profile.progress += 1
     for call in profile.concerned[pod.features].filter_calls if only is None else only:
@@ -98,12 +106,12 @@ def _refuse(profile: Profile, pod: PodInfo, nodes: Nodes, refused: Mask, only: l
             mask = answer(call, pod, nodes) if call.cached else call.ask(pod, nodes)
         except BaseException as error:
             raise_if_interrupt(error)
-            if refused.all():  # as upstream, where a filter sees only the nodes that those before it passed
+            if not fits.any():  # as upstream, where a filter sees only the nodes that those before it passed
                 break
             raise PluginError(call.plugin.name, "Filter", error) from error
         if mask is not False:
-            refused |= mask
-    return refused
+            fits = fits & ~mask
+    return fits
 
 
 def nominated_delta(profile: Profile, pod: PodInfo, removed: Ints = NO_SLOTS, rows: Ints | None = None) -> Delta | None:

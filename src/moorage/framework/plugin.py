@@ -42,6 +42,7 @@ T = TypeVar("T")
 _PROMISES = {
     "scores_in_range": ("score", "normalize"),
     "scores_by_requests": ("score",),
+    "filters_by_requests": ("filter",),
     "explained_by_filters": ("reserve", "permit", "pre_bind"),
     "journaled": ("reserve", "unreserve"),
     "only_for": ("pre_filter", "filter", "score", "normalize", "reserve", "permit", "pre_bind", "post_bind"),
@@ -209,6 +210,9 @@ class Filter(Plugin):
     screens_events: ClassVar[bool] = False
     """Cheap, node-local and blind to other pods: a node that it refuses is not worth waking a pod for."""
 
+    filters_by_requests: ClassVar[bool] = False
+    """It learns of the pods on a node from `nodes.requested` alone, so it can be asked about pods yet to come."""
+
     kubelet_check: ClassVar[str] = ""
     """The check that kubelets repeat when they admit a pod. A profile with no filter for it gets a warning."""
 
@@ -279,7 +283,7 @@ class Score(Plugin):
     """It learns of the pods on a node from `nodes.requested` alone, so it can be asked about pods yet to come."""
 
     scores_in_range: ClassVar[bool] = False
-    """Its normalised scores are sure to lie in 0..100, which saves checking them in two passes over all nodes."""
+    """Its normalised scores are sure to be whole numbers in 0..100, which saves three passes over all nodes."""
 
     @abstractmethod
     def score(self, pod: PodInfo, nodes: Nodes) -> Scores | None:

@@ -10,7 +10,6 @@ from moorage.errors import InputError
 from moorage.framework.cache import AnswerCache, PluginCall
 from moorage.framework.config import ProfileConfiguration
 from moorage.framework.interrupts import raise_if_interrupt
-from moorage.framework.lookahead import Lookahead
 from moorage.framework.merging import merge
 from moorage.framework.plugin import (
     POINTS,
@@ -34,6 +33,7 @@ from moorage.framework.plugin import (
     extends,
 )
 from moorage.framework.registry import Registry
+from moorage.framework.runs import Runs, Scorer
 from moorage.framework.strict import convert_strictly
 
 
@@ -47,7 +47,10 @@ class _Concerned:
         self.pre_filter = list(filter(applies, profile.pre_filter))
         self.filter = list(filter(applies, profile.filter))
         self.filter_calls = [call for call in profile.filter_calls if applies(call.plugin)]
-        self.scorers = [scorer for scorer in profile.scorers if applies(scorer[0])]
+        self.scorers = [scorer for scorer in profile.scorers if applies(scorer.plugin)]
+        self.scorers_by_requests = [scorer for scorer in self.scorers if scorer.by_requests]
+        self.other_scorers = [scorer for scorer in self.scorers if not scorer.by_requests]
+        self.runs = Runs(profile.cluster, profile.cache, self.filter_calls, self.scorers)
         self.reserve = list(filter(applies, profile.reserve))
         self.permit = list(filter(applies, profile.permit))
         self.pre_bind = list(filter(applies, profile.pre_bind))
@@ -101,7 +104,7 @@ class Profile:
             raise InputError(f"only one plugin may choose victims, not {choosers[0].name} and {choosers[1].name}")
         self.choose_victims = next(iter(choosers), None)
         self.filter_calls = [PluginCall(plugin, plugin.refused) for plugin in self.filter]
-        self.scorers = [(plugin, weight, self._score_call(plugin)) for plugin, weight in self.score]
+        self.scorers = [Scorer(plugin, weight, PluginCall(plugin, plugin.score)) for plugin, weight in self.score]
         self.concerned = _ByFeatures(self)
         """By `PodInfo.features`, the plugins that are worth calling."""
         checked = {"", *(plugin.kubelet_check for plugin in self.filter)}
@@ -111,10 +114,6 @@ class Profile:
             if issubclass(kind := registry.find(name), Filter) and kind.kubelet_check not in checked
         ]
         self.warnings += [f"profile {self.name}: {text}" for p in self.plugins.values() for text in p.config_warnings]
-
-    def _score_call(self, plugin: Score) -> PluginCall:
-        lookahead = Lookahead(self.cluster, plugin.score) if plugin.scores_by_requests else None
-        return PluginCall(plugin, plugin.score, lookahead)
 
     def _build(self, name: str, kind: type[Plugin], document: Mapping[str, Any], handle: Handle) -> Plugin:
         document = {field: value for field, value in document.items() if field not in ("apiVersion", "kind")}

@@ -1,20 +1,22 @@
 """Runs a profile's scorers over the feasible nodes."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from moorage.cluster.arrays import Ints
+from moorage.cluster.arrays import Floats, Ints, Numbers
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.profile import Profile
 from moorage.framework.results import MAX_SCORE, PluginError, SchedulingError, Scores
+from moorage.framework.runs import Run, Scorer
 
-_INT64 = np.dtype(np.int64)
+_WORTH_ALL_NODES = 3
+"""Where more than one node in so many is feasible, to score all is quicker than to pick those out of each column."""
 
 
-def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[tuple[str, Ints | int]]:
-    """Each scorer that has an opinion, with its normalised scores times its weight."""
+def weighted_scores(
+    profile: Profile, pod: PodInfo, nodes: Nodes, only: list[Scorer] | None = None
+) -> list[tuple[str, Scores]]:
+    """Each scorer that has an opinion, with its normalised scores times its weight. They are whole numbers."""
     skipped = set()
     for gate in profile.pre_score:
         try:
@@ -22,8 +24,8 @@ def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[tu
                 skipped.add(gate.name)
         except BaseException as error:
             raise PluginError(gate.name, "PreScore", error) from error
-    answer = profile.cache.answer
-    for plugin, weight, call in profile.concerned[pod.features].scorers:
+    answer, found = profile.cache.answer, []
+    for plugin, weight, call in profile.concerned[pod.features].scorers if only is None else only:
         if skipped and plugin.name in skipped:
             continue
         try:
@@ -33,20 +35,41 @@ def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Iterator[tu
             scores = plugin.normalize(raw)
             if not plugin.scores_in_range:
                 scores = _in_range(scores, len(nodes))
-            if not isinstance(scores, int) and scores.dtype is not _INT64:
-                scores = scores.astype(np.int64)
         except BaseException as error:
             raise PluginError(plugin.name, "Score", error) from error
-        yield plugin.name, scores if weight == 1 else scores * weight
+        found.append((plugin.name, scores if weight == 1 else scores * weight))
+    return found
 
 
-def ranking_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> Ints:
-    """The totals, less what is the same on every node. The caller must not change them."""
+def best_rows(profile: Profile, pod: PodInfo, nodes: Nodes, bonus: Ints | None, run: Run | None) -> Ints | list[int]:
+    """The rows of the feasible `nodes` with the highest total, in order. `bonus` is added to the totals, by row."""
+    concerned, size, count = profile.concerned[pod.features], profile.cluster.nodes.size, len(nodes)
+    if run:
+        by_row: Numbers | None = run.totals
+        totals = _totals(profile, pod, nodes, run.scorers)
+        if totals is None and bonus is None and nodes is run.feasible():
+            return run.best()
+    elif count < size < _WORTH_ALL_NODES * count:
+        by_row = _totals(profile, pod, Nodes(profile.cluster), concerned.scorers_by_requests)
+        totals = _totals(profile, pod, nodes, concerned.other_scorers)
+    else:
+        by_row, totals = None, _totals(profile, pod, nodes, concerned.scorers)
+    for more in (by_row, bonus):
+        if more is not None:
+            totals = more[nodes.index] if totals is None else totals + more[nodes.index]
+    if totals is None:
+        return nodes.rows
+    best: Ints = (totals == totals.item(totals.argmax())).nonzero()[0]
+    return best if count == size else nodes.rows[best]
+
+
+def _totals(profile: Profile, pod: PodInfo, nodes: Nodes, scorers: list[Scorer]) -> Numbers | None:
+    """Less what is the same on every node; None if all is. The caller must not change them."""
     totals = None
-    for _, scores in weighted_scores(profile, pod, nodes):
+    for _, scores in weighted_scores(profile, pod, nodes, scorers):
         if not isinstance(scores, int):
             totals = scores if totals is None else totals + scores
-    return np.zeros(len(nodes), np.int64) if totals is None else totals
+    return totals
 
 
 def scaled(scores: Scores, *, reverse: bool = False) -> Scores:
@@ -56,8 +79,9 @@ def scaled(scores: Scores, *, reverse: bool = False) -> Scores:
     return MAX_SCORE - percent if reverse else percent
 
 
-def _in_range(scores: Scores, length: int) -> Scores:
+def _in_range(scores: Scores, length: int) -> Floats:
     scores = np.broadcast_to(scores, length)
     if not (scores.min() >= 0 and scores.max() <= MAX_SCORE):
         raise SchedulingError(f"scores run from {scores.min():g} to {scores.max():g}, outside 0 to {MAX_SCORE}")
-    return scores
+    whole: Floats = np.floor(scores.astype(np.float64))
+    return whole

@@ -1,5 +1,7 @@
 """The volumes of a pod's spec, and the claims that they name."""
 
+from operator import attrgetter
+
 from msgspec import field
 
 from moorage.objects.meta import Api, KubeObject, ObjectMeta, Struct
@@ -108,3 +110,13 @@ class Volume(MigratedSources, frozen=True):
     iscsi: DiskSource | None = None
     rbd: DiskSource | None = None
     image: ImageSource | None = None
+
+    @property
+    def is_storage(self) -> bool:
+        """Whether it is a claim or a disk, as opposed to a token, a ConfigMap or a folder on the node."""
+        return any(_storage_sources(self))
+
+
+_storage_sources = attrgetter(
+    "persistent_volume_claim", "ephemeral", "iscsi", "rbd", *MigratedSources.__struct_fields__
+)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from moorage.cluster.arrays import Floats, extremes
+from moorage.cluster.arrays import extremes
 from moorage.cluster.changes import NodeChange, PodChange
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import AffinityTerm, PodInfo, Shape, in_namespaces
@@ -126,29 +126,24 @@ class InterPodAffinity(Filter, Score):
     def score(self, pod: PodInfo, nodes: Nodes) -> Scores | None:
         if not self._is_concerned(pod):
             return None
-        own, tallies, table = self._own_terms(pod), self.cluster.tallies, self.cluster.nodes
+        own, tallies = self._own_terms(pod), self.cluster.tallies
         if self.args.ignore_preferred_terms_of_existing_pods and not own.preferences:
             return None
         pulls = [(term.topology_key, term.weight, tallies.matching(selector)) for term, selector in own.preferences]
         for term, tally in self._terms_about(pod):
             weight = self.args.hard_pod_affinity_weight if term.kind == "affinity" else term.weight
             pulls.append((term.topology_key, weight, tally))
-        by_key: dict[str, Floats] = {}
+        raw = None
         for key, weight, tally in pulls:
             if weight and tally.rows:
-                pull = tally.by_domain(table.labels[key], table.size) * float(weight)
-                by_key[key] = by_key[key] + pull if key in by_key else pull
-        raw = None
-        for key, by_domain in by_key.items():
-            by_domain[0] = 0
-            by_node = by_domain[nodes.codes(table.labels[key])]
-            raw = by_node if raw is None else raw + by_node
+                pull = nodes.count_in_domain(tally, key) * float(weight)
+                raw = pull if raw is None else np.add(raw, pull, pull)
         return raw
 
     def normalize(self, scores: Scores) -> Scores:
         assert not isinstance(scores, int)
         low, high = extremes(scores)
-        return float(MAX_SCORE) * ((scores - low) / (high - low)) if high > low else 0
+        return np.floor(float(MAX_SCORE) * ((scores - low) / (high - low))) if high > low else 0
 
     def _is_concerned(self, pod: PodInfo) -> bool:
         tallies = self.cluster.tallies

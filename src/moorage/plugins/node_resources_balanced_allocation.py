@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from moorage.cluster.arrays import Floats, Ints, Mask
+from moorage.cluster.arrays import Floats, Mask
 from moorage.cluster.changes import NodeChange, PodChange
 from moorage.cluster.extended_resources import ExtendedResources
 from moorage.cluster.nodes import Nodes
@@ -40,14 +40,14 @@ class NodeResourcesBalancedAllocation(Score):
             nodes = NodesWithDevices(nodes, as_devices)
         balance = _balance(nodes, names, requests)
         if release.balance_scores_change:
-            return _NO_CHANGE + (_NO_CHANGE + balance - _balance(nodes, names, {})) // 2
+            balance = _NO_CHANGE + np.floor((_NO_CHANGE + balance - _balance(nodes, names, {})) * HALF)
         return balance
 
     def _scored_as_devices(self, pod: PodInfo) -> list[str]:
         return self.cluster.listener(ExtendedResources).scored(pod, (given.name for given in self.args.resources))
 
 
-def _balance(nodes: Nodes, names: list[str], requests: Amounts) -> Ints:
+def _balance(nodes: Nodes, names: list[str], requests: Amounts) -> Floats:
     fractions, present = [], []
     for name in names:
         capacity, has = nodes.capacity(name)
@@ -56,15 +56,15 @@ def _balance(nodes: Nodes, names: list[str], requests: Amounts) -> Ints:
         fractions.append(fraction)
         present.append(has)
     if not names:
-        return np.full(len(nodes), MAX_SCORE)
+        return np.full(len(nodes), HUNDRED)
     if len(names) == 2 and present[0] is None and present[1] is None:
-        deviation = np.abs(fractions[0] - fractions[1]) * HALF
+        deviation: Floats = np.abs(fractions[0] - fractions[1]) * HALF
     else:
         deviation = _deviation(
             np.array(fractions), np.array([nodes.full(True) if has is None else has for has in present])
         )
-    scores: Ints = ((ONE - deviation) * HUNDRED).astype(np.int64)
-    return scores
+    scores: Floats = (ONE - deviation) * HUNDRED
+    return np.floor(scores, scores)
 
 
 def _deviation(fractions: Floats, counted: Mask) -> Floats:

@@ -29,7 +29,7 @@ class NodeResourcesFitArgs(Args, frozen=True):
 class NodeResourcesFit(Filter, Score):
     args: NodeResourcesFitArgs
     reads = {NodeChange.ADDED, NodeChange.ALLOCATABLE, PodChange.REMOVED, PodChange.REQUESTS}
-    node_local = reports_all = scores_by_requests = scores_in_range = True
+    node_local = reports_all = filters_by_requests = scores_by_requests = scores_in_range = True
     kubelet_check = "resources"
 
     def __init__(self, args: NodeResourcesFitArgs, handle: Handle) -> None:
@@ -45,10 +45,8 @@ class NodeResourcesFit(Filter, Score):
         return pod.shape.requests_key
 
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
-        least_free, delta = nodes.cluster.nodes.least_free, nodes.delta
         for resource, amount in self._needs(pod).items():
-            spare = least_free(resource) - amount
-            if spare >= 0 and (delta is None or spare >= delta.most_added(resource)):
+            if nodes.all_have_free(resource, amount):
                 continue
             allocatable = nodes.allocatable(resource)
             reason = _NO_POD_SLOT if resource == PODS else Reason(_INSUFFICIENT, (), resource, amount)

@@ -110,27 +110,31 @@ class PodTopologySpread(Filter, Score):
         lenient = not pod.spec.topology_spread_constraints and self.args.defaulting_type == "System"
         required = () if lenient else constraints
         scored = self._with_keys(required, nodes)
-        raw = np.zeros(len(nodes))
+        raw: Floats | None = None
         for constraint, eligible in self._eligible(pod, constraints, required):
             key, tally = constraint.spec.topology_key, self.cluster.tallies.matching(constraint.counted)
-            codes = nodes.codes(table.labels[key])
-            among = codes if scored is None else codes[scored]
+            topology, base = table.labels[key], float(constraint.spec.max_skew - 1)
             if key == HOSTNAME:
-                counts, domains = nodes.count(tally), len(among)
+                term = nodes.count(tally) * math.log(2 + (len(nodes) if scored is None else np.count_nonzero(scored)))
+                term += base
+                if len(topology.rows) < table.count:
+                    term *= nodes.has_label(key)
             else:
-                counts = tally.by_domain(table.labels[key], table.size, eligible)[codes]
-                domains = int(np.count_nonzero(np.bincount(among)))
-            term = counts * math.log(domains + 2)
-            if constraint.spec.max_skew != 1:
-                term += float(constraint.spec.max_skew - 1)
-            raw += term if len(table.labels[key].rows) == table.count else term * (codes > 0)
+                by_domain = tally.by_domain(topology, table.size, eligible) * math.log(
+                    2 + nodes.domain_count(key, scored)
+                )
+                by_domain += base
+                by_domain[0] = 0
+                term = by_domain[nodes.codes(topology)]
+            raw = term if raw is None else np.add(raw, term, term)
+        assert raw is not None
         raw += 0.5
         np.floor(raw, raw)
         ranked = raw if scored is None else raw[scored]
         if not len(ranked):
             return 0
         low, high = extremes(ranked)
-        scores: Scores = (float(MAX_SCORE) * (high + low - raw) / high).astype(np.int64) if high else MAX_SCORE
+        scores: Scores = np.floor(float(MAX_SCORE) * (high + low - raw) / high) if high else MAX_SCORE
         return scores if scored is None else scores * scored
 
     def _eligible(

@@ -63,8 +63,7 @@ def scored_resources(resources: Sequence[ResourceSpec], requests: Amounts) -> It
 
 def used(requested: Ints, request: int, capacity: Floats) -> Floats:
     """What each node would have in use with the pod, up to its capacity. The caller may change the array."""
-    total = requested.astype(np.float64)  # NumPy is slow to add arrays and numbers of different types
-    total += float(request)
+    total: Floats = np.add(requested, float(request))
     return np.minimum(total, capacity, out=total)
 
 
@@ -74,7 +73,7 @@ class AllocationScorer:
         ratio = strategy.requested_to_capacity_ratio if strategy.type == "RequestedToCapacityRatio" else None
         self._curve = None if ratio is None else curve_of(ratio.shape)
 
-    def __call__(self, requests: Amounts, nodes: Nodes) -> Ints:
+    def __call__(self, requests: Amounts, nodes: Nodes) -> Floats:
         total: Floats | None = None
         weights: Ints | int = 0
         for resource in scored_resources(self._strategy.resources, requests):
@@ -87,9 +86,9 @@ class AllocationScorer:
             total = score if total is None else np.add(total, score, total)
             weights = weights + (weight if counted is None else counted * weight)
         if total is None:
-            return np.zeros(len(nodes), np.int64)
+            return np.zeros(len(nodes))
         total /= float(weights) if isinstance(weights, int) else np.maximum(weights, 1)
-        return (total if self._curve is None else total + 0.5).astype(np.int64)
+        return np.floor(total if self._curve is None else total + HALF, total)
 
     def _score(self, resource: str, request: int, nodes: Nodes) -> tuple[Floats, Mask | None]:
         """One resource's scores, and the nodes where it counts unless that is all of them."""

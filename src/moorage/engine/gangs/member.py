@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from moorage.cluster.arrays import Mask
-from moorage.cluster.shape import PodInfo
+from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.framework.profile import Profile
 
 
@@ -17,5 +17,5 @@ class Member(NamedTuple):
     def likeness(self) -> object:
         """Equal for members that fit the same nodes."""
         pod = self.pod
-        unique = pod.spec.volumes or pod.spec.resource_claims or self.allowed is not None
+        unique = pod.features & VOLUMES or pod.spec.resource_claims or self.allowed is not None
         return pod.key if unique else (self.profile, pod.shape, *sorted(pod.annotations.items()))

@@ -206,7 +206,7 @@ def _ranking(profile: Profile, pod: PodInfo, fits: Mask, chosen: str) -> dict[st
     rows = np.flatnonzero(fits)
     names = [profile.cluster.nodes.names[row] for row in rows.tolist()]
     by_plugin = {
-        plugin: np.broadcast_to(scores, len(rows)).tolist()
+        plugin: np.broadcast_to(scores, len(rows)).astype(np.int64).tolist()
         for plugin, scores in weighted_scores(profile, pod, Nodes(profile.cluster, rows))
     }
     scores = {name: {plugin: column[i] for plugin, column in by_plugin.items()} for i, name in enumerate(names)}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from moorage.cluster.cluster import Cluster, Listener
 from moorage.cluster.coverage import ByName
 from moorage.cluster.pod_table import Placement
-from moorage.cluster.shape import PodInfo
+from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.objects.meta import KubeObject
 from moorage.objects.storage import CSINode, PersistentVolume, StorageClass, VolumeAttachment
 from moorage.objects.volumes import MigratedSources, PersistentVolumeClaim
@@ -70,7 +70,7 @@ class Attachments(Listener):
         return {volume for volume in found if volume}
 
     def pod_placed(self, placement: Placement) -> None:
-        if placement.pod.spec.volumes:
+        if placement.pod.features & VOLUMES:
             self._hold(placement.pod.key, placement.pod, placement.node)
 
     def pod_removed(self, placement: Placement) -> None:

@@ -8,7 +8,7 @@ from moorage.cluster.arrays import Floats, Ints
 from moorage.cluster.cluster import Cluster, Listener
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.pod_table import Placement
-from moorage.cluster.shape import PodInfo
+from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.plugins.volumes.claims import claim_keys
 
 Disk = tuple[str, ...]
@@ -38,11 +38,11 @@ class VolumeUsers(Listener):
         """By claim key, or by what `exclusive_disks` yields; then by pod."""
 
     def pod_placed(self, placement: Placement) -> None:
-        for used in uses(placement.pod) if placement.pod.spec.volumes else ():
+        for used in uses(placement.pod) if placement.pod.features & VOLUMES else ():
             self.of.setdefault(used, {})[placement.pod.key] = placement
 
     def pod_removed(self, placement: Placement) -> None:
-        for used in uses(placement.pod) if placement.pod.spec.volumes else ():
+        for used in uses(placement.pod) if placement.pod.features & VOLUMES else ():
             del self.of[used][placement.pod.key]
             if not self.of[used]:
                 del self.of[used]
