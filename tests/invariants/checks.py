@@ -11,6 +11,7 @@ import numpy as np
 from moorage import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.engine import cycle
+from moorage.engine.inputs import Applied, Listed
 from moorage.engine.lifecycle import ASSUMED, PARKED, QueuedPod
 from moorage.framework.filtering import diagnose, feasible
 from moorage.framework.scoring import weighted_scores
@@ -172,6 +173,22 @@ def caches_are_fresh(world):
     for key, nomination in engine.cluster.pods.nominated.items():
         fresh.cluster.nominate(fresh.cluster.shapes.parse(decoded(world.server.told["Pod"][key])), nomination.node)
     assert answers(engine) == answers(fresh, engine.known(Pod))
+
+
+def lists_equal_single_objects(world):
+    """Of two new engines that are told the present, in the two ways."""
+    listed, single, told = world.new_engine(), world.new_engine(), world.server.told
+    for kind in sorted(told, key="Pod".__eq__):
+        objects = [decoded(manifest) for manifest in told[kind].values()]
+        for own in dict.fromkeys(map(type, objects)):
+            listed.handle(Listed(own, [found for found in objects if type(found) is own]))
+        for found in sorted(objects, key=lambda found: kind == "Pod" and not found.spec.node_name):
+            single.handle(Applied(found))
+    listed.validate()
+    assert answers(listed) == answers(single)
+    assert listed.take_changed_groups() == single.take_changed_groups()
+    for _ in range(3):
+        assert repr(listed.step()) == repr(single.step())
 
 
 def trials_leave_no_trace(world):

@@ -35,6 +35,11 @@ def test_cached_answers_and_columns_equal_fresh_ones(features, seed):
     play(features, seeds(seed, 20), checks.caches_are_fresh)
 
 
+@histories(25)
+def test_a_list_equals_its_objects_one_by_one(features, seed):
+    play(features, seeds(seed, 12), checks.lists_equal_single_objects)
+
+
 @histories(120, always=RACES)
 def test_preemption_racing_its_own_writes_strands_nobody(features, seed):
     play(features, seeds(seed), checks.no_rule_is_broken, checks.nobody_is_stranded, checks.nominations_are_as_stored)

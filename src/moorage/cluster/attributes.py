@@ -1,7 +1,9 @@
 """Key-value facts about nodes (labels, taints, conditions, images) as one column of small codes per key."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import count
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -25,6 +27,16 @@ class Attribute:
         self._dense: Ints | None = None
         self._numbers: Floats | None = None
         self._domains: Ints | None = None
+
+    @classmethod
+    def of(cls, values: Mapping[int, str]) -> "Attribute":
+        """From the values by row, with the codes that `set` would give."""
+        made, uses = cls(), Counter(values.values())
+        made.values += uses
+        made._uses += uses.values()
+        made.code_of = dict(zip(uses, count(1)))
+        made.rows = dict(zip(values, map(made.code_of.__getitem__, values.values()), strict=True))
+        return made
 
     def codes(self, size: int) -> Ints:
         """By row. Dense only once someone asks: most keys are never selected on."""
@@ -85,6 +97,14 @@ class Attributes(dict[K, Attribute], Generic[K]):
 
     def __missing__(self, key: K) -> Attribute:
         return self._absent
+
+    def fill(self, rows: Iterable[tuple[int, Mapping[K, str]]]) -> None:
+        """As `replace` for each row, while there are no keys."""
+        by_key: defaultdict[K, dict[int, str]] = defaultdict(dict)
+        for row, values in rows:
+            for key, value in values.items():
+                by_key[key][row] = value
+        self.update((key, Attribute.of(values)) for key, values in by_key.items())
 
     def replace(self, row: int, old: Mapping[K, str], new: Mapping[K, str]) -> None:
         for key, value in new.items():

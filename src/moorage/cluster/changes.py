@@ -1,6 +1,7 @@
 """The ways in which nodes and pods change, and the log that tells caches which rows did."""
 
 from array import array
+from collections.abc import Sequence
 from enum import StrEnum
 
 
@@ -43,6 +44,11 @@ class RowLog:
         self.position += 1
         if len(self._rows) > 2 * self.KEPT:
             del self._rows[: self.KEPT]
+
+    def extend(self, rows: Sequence[int]) -> None:
+        self._rows.extend(rows)
+        self.position += len(rows)
+        del self._rows[: -2 * self.KEPT]
 
     def since(self, position: int) -> "array[int] | None":
         """None when the log no longer reaches back that far."""

@@ -1,6 +1,6 @@
 """The one mutator of the cluster's tables. Every change can be undone, which is what makes trials possible."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TypeVar
@@ -74,6 +74,11 @@ class Cluster:
         assert isinstance(found, kind)
         return found
 
+    def _hooks(self, name: str) -> list[Callable[..., None]]:
+        """The listeners' methods of that name, but for those that do nothing."""
+        idle = getattr(Listener, name)
+        return [getattr(each, name) for kind, each in self._listeners.items() if getattr(kind, name) is not idle]
+
     # Trials
 
     def trial(self) -> AbstractContextManager[Trial]:
@@ -88,6 +93,14 @@ class Cluster:
 
     def set_node(self, node: Node) -> set[NodeChange]:
         return self._set_node(node.name, node)
+
+    def set_nodes(self, nodes: Collection[Node]) -> None:
+        """As `set_node` for each. Not inside a trial."""
+        if not self.nodes.size:
+            self.nodes.fill(nodes)
+            return
+        for node in nodes:
+            self.set_node(node)
 
     def remove_node(self, name: str) -> set[NodeChange]:
         """Its pods stay, unseen, until they are removed or the node comes back."""
@@ -115,6 +128,18 @@ class Cluster:
             listener.pod_placed(placement)
         if trial := self.journal.current:
             trial.undo.append(partial(self.remove_pod, pod.key))
+
+    def place_all(self, pods: Sequence[PodInfo]) -> None:
+        """As `place` for each, on the node that it names. Not inside a trial, nor for pods that are here already."""
+        rows = [self.nodes.claim(pod.spec.node_name) for pod in pods]
+        placements = self.pods.add_bound(pods, rows)
+        shapes = [pod.shape for pod in pods]
+        self.nodes.load_all(rows, shapes)
+        for shape, row in zip(shapes, rows, strict=True):
+            self.tallies.record(shape, row, 1)
+        for pod_placed in self._hooks("pod_placed"):
+            for placement in placements:
+                pod_placed(placement)
 
     def refresh(self, pod: PodInfo) -> None:
         """Stores a placed pod's newer object, which differs in nothing that is counted or cached."""
@@ -192,6 +217,14 @@ class Cluster:
     def put(self, new: KubeObject) -> KubeObject | None:
         """Stores an object, and returns the one it replaces."""
         return self._set(type(new), new.key, new)
+
+    def put_all(self, objects: Iterable[KubeObject]) -> None:
+        """As `put` for each. Not inside a trial."""
+        hooks = self._hooks("object_changed")
+        for new in objects:
+            old = self.objects.set(type(new), new.key, new)
+            for object_changed in hooks:
+                object_changed(old, new)
 
     def drop(self, kind: type[KubeObject], key: str) -> KubeObject | None:
         return self._set(kind, key, None)

@@ -1,6 +1,7 @@
 """A row for each node, with its capacity, load and attributes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -10,8 +11,8 @@ from moorage.cluster.arrays import Columns, Floats, Mask
 from moorage.cluster.attributes import Attribute, Attributes
 from moorage.cluster.changes import NodeChange, RowLog
 from moorage.cluster.shape import Shape
-from moorage.objects.node import ContainerImage, Node, NodeCondition
-from moorage.objects.quantity import MAX_AMOUNT, PODS, amount
+from moorage.objects.node import ContainerImage, Node, NodeCondition, NodeSpec
+from moorage.objects.quantity import MAX_AMOUNT, PODS, Quantity, amount
 from moorage.objects.taints import Effect, Taint
 
 _BLANK = Node()
@@ -106,17 +107,14 @@ class NodeTable:
             if before != after and (before := read(before)) != (after := read(after)):
                 attributes.replace(row, before, after)
                 changes.add(change)
-        if old.spec.taints != new.spec.taints:
-            self.taint_lists.set(row, " ".join(map(str, new.spec.taints)) or None)
+        self._set_spec(row, old.spec, new.spec)
         if old.spec.unschedulable != new.spec.unschedulable:
-            self.flags["unschedulable"][row] = new.spec.unschedulable
             changes.add(NodeChange.TAINTS)
         if (had := old.allocatable) != (has := new.allocatable):
             for name in had:
                 self.allocatable[name][row] = 0
             for name, quantity in has.items():
-                # One less, so that a saturated request fits nowhere.
-                self.allocatable[name][row] = min(amount(name, quantity), MAX_AMOUNT - 1)
+                self.allocatable[name][row] = _allocatable(name, quantity)
             self._capacities.clear()
             self._least_free.clear()
             changes.add(NodeChange.ALLOCATABLE)
@@ -127,6 +125,26 @@ class NodeTable:
         if changes:
             self.node_log.append(row)
         return changes
+
+    def fill(self, nodes: Collection[Node]) -> None:
+        """As `claim` and `set` for each, a column at a time. The table must have no rows."""
+        self.size = self.count = size = len(nodes)
+        self.objects += nodes
+        self.names += [node.metadata.name for node in nodes]
+        self.row_of.update(zip(self.names, range(size), strict=True))
+        self._loads += [{} for _ in nodes]
+        self._resized()
+        self.flags["exists"][:size] = 1
+        for _, attributes, field, read in self._readers:
+            attributes.fill((row, read(value)) for row, value in enumerate(map(field, nodes)) if value)
+        for row, node in enumerate(nodes):
+            self._set_spec(row, _BLANK.spec, node.spec)
+        rooms = [node.allocatable for node in nodes]
+        for name in dict.fromkeys(chain.from_iterable(rooms)):
+            quantities = [room.get(name, 0) for room in rooms]
+            amounts = {quantity: _allocatable(name, quantity) for quantity in set(quantities)}
+            self.allocatable[name][:size] = [amounts[quantity] for quantity in quantities]
+        self.node_log.extend(range(size))
 
     def hold_only(self, node: Node) -> None:
         """For a table of one node. Replacing it costs only the differences."""
@@ -149,17 +167,44 @@ class NodeTable:
         self.pod_log.append(row)
         self.latest_load = (row, shape.load if sign > 0 else None)
 
+    def load_all(self, rows: Sequence[int], shapes: Iterable[Shape]) -> None:
+        """As `load` for each pod, but it writes each column once."""
+        for row, shape in zip(rows, shapes, strict=True):
+            totals = self._loads[row]
+            for name, value in shape.load.items():
+                totals[name] = totals.get(name, 0) + value
+        for name in dict.fromkeys(chain.from_iterable(self._loads)):
+            column = [totals.get(name, 0) for totals in self._loads]
+            self.requested[name][: self.size] = [total if total < MAX_AMOUNT else MAX_AMOUNT for total in column]
+        self._least_free.clear()
+        self.pod_log.extend(rows)
+        self.latest_load = (0, None)
+
+    def _set_spec(self, row: int, old: NodeSpec, new: NodeSpec) -> None:
+        if old.taints != new.taints:
+            self.taint_lists.set(row, " ".join(map(str, new.taints)) or None)
+        if old.unschedulable != new.unschedulable:
+            self.flags["unschedulable"][row] = new.unschedulable
+
     def _append(self) -> int:
         self.names.append("")
         self.objects.append(None)
         self._loads.append({})
+        self.size += 1
+        self._resized()
+        return self.size - 1
+
+    def _resized(self) -> None:
         self._capacities.clear()
         self._least_free.clear()
-        self.size += 1
         if self.size > len(self.flags.zeros):
             for columns in (self.flags, self.allocatable, self.requested):
                 columns.reserve(self.size)
-        return self.size - 1
+
+
+def _allocatable(resource: str, quantity: Quantity) -> int:
+    """It saturates one lower than a request, so that a saturated request fits nowhere."""
+    return min(amount(resource, quantity), MAX_AMOUNT - 1)
 
 
 def _taint_values(taints: Iterable[Taint]) -> dict[tuple[str, Effect], str]:

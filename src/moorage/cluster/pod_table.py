@@ -1,6 +1,6 @@
 """A slot for each placed or nominated pod, with the columns that preemption sorts and sums."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +50,18 @@ class PodTable:
             self.priorities[pod.priority] = self.priorities.get(pod.priority, 0) + 1
         self._unwritten.add(slot)
         return placement
+
+    def add_bound(self, pods: Sequence[PodInfo], rows: Iterable[int]) -> list[Placement]:
+        """As `add` for each, in new slots."""
+        slots = range(len(self.slots), len(self.slots) + len(pods))
+        placements = list(map(Placement, pods, [pod.spec.node_name for pod in pods], rows, slots))
+        self.slots += placements
+        self._unwritten.update(slots)
+        for placement in placements:
+            pod = placement.pod
+            self.placed[pod.key] = self.on_row.setdefault(placement.row, {})[pod.key] = placement
+            self.priorities[pod.priority] = self.priorities.get(pod.priority, 0) + 1
+        return placements
 
     def replace(self, old: Placement, pod: PodInfo) -> None:
         new = Placement(pod, old.node, old.row, old.slot)

@@ -1,9 +1,9 @@
 """The engine's face to its drivers: inputs, steps, read-only queries and trials."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from moorage.cluster.gangs import Gangs
 from moorage.cluster.journal import Trial
@@ -15,7 +15,7 @@ from moorage.engine.extenders import Extenders
 from moorage.engine.gangs.changes import ChangedGroups
 from moorage.engine.gangs.kind import GangKind
 from moorage.engine.holds import Holds
-from moorage.engine.inputs import Applied, Availability, Deleted, Done, Input, Tick
+from moorage.engine.inputs import Applied, Availability, Deleted, Done, Input, Listed, Tick
 from moorage.engine.lifecycle import QueuedPod, State
 from moorage.engine.observer import Observer
 from moorage.engine.pods import PodTracker
@@ -175,6 +175,8 @@ class Engine:
             self._delete(event.object)
         elif isinstance(event, Tick):
             self._tick(event)
+        elif isinstance(event, Listed):
+            self._list(event.kind, event.objects)
         else:
             self._set_availability(event)
 
@@ -217,6 +219,25 @@ class Engine:
     def dry_run(self) -> DryRun:
         """A dry run that has no pods yet. Use it inside a trial, and give the engine itself no input meanwhile."""
         return DryRun(self._context.handle, self.profiles, self._backoff)
+
+    def _list(self, kind: type[KubeObject], objects: Collection[Any]) -> None:
+        """Where nobody could hear of them, and nothing could be undone, they go straight into the tables."""
+        cluster, unheard = self.cluster, not (self._pods.known or self._queue.listening or self.cluster.journal.current)
+        first, later = objects, []
+        if kind is Pod:
+            first = [pod for pod in objects if pod.spec.node_name]
+            later = [pod for pod in objects if not pod.spec.node_name]
+        held = self._holds.timers or any(HOLD_UNTIL in found.metadata.annotations for found in first)
+        if held or not unheard or issubclass(kind, AnyPodGroup):
+            later[:0] = first
+        elif kind is Pod:
+            self._pods.add_bound(first)
+        elif kind is Node:
+            cluster.set_nodes(first)
+        else:
+            cluster.put_all(first)
+        for found in later:
+            self.handle(Applied(found))
 
     def _delete(self, old: KubeObject) -> None:
         if self._holds.timers:

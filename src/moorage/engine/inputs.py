@@ -1,5 +1,6 @@
 """What a driver tells the engine."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -12,6 +13,16 @@ class Applied(msgspec.Struct):
     """An object was added or changed. One with a new UID replaces its namesake."""
 
     object: KubeObject
+
+
+class Listed(msgspec.Struct):
+    """As `Applied` for each of these, which are of one kind and have distinct keys. Pods that have a node go first.
+
+    It is many times quicker while the engine knows of no pod, so list pods last.
+    """
+
+    kind: type[KubeObject]
+    objects: Collection[Any]
 
 
 class Deleted(msgspec.Struct):
@@ -43,4 +54,4 @@ class Tick(msgspec.Struct):
     """The same moment in Unix time, for the times that objects state."""
 
 
-Input = Applied | Deleted | Availability | Done | Tick
+Input = Applied | Listed | Deleted | Availability | Done | Tick

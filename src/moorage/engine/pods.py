@@ -1,6 +1,6 @@
 """Follows each pod through the API server's eyes: pending, bound, finished, gone, or replaced by a namesake."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from moorage.cluster.shape import PodInfo
 from moorage.engine.attempts import Attempts
@@ -51,6 +51,16 @@ class PodTracker:
             self._context.nominate(info, "" if pod.terminating else pod.status.nominated_node_name)
             if profile := self._profiles.get(pod.spec.scheduler_name):
                 self._queue.enqueue(self._queue.register(info, profile), "UnscheduledPodAdd")
+
+    def add_bound(self, pods: Collection[Pod]) -> None:
+        """As `apply` for each, outside trials and while no pod is known."""
+        cluster = self._context.cluster
+        running = [pod for pod in pods if not pod.finished]
+        parsed = list(map(cluster.shapes.parse, running))
+        self.known.update(zip([info.key for info in parsed], running, strict=True))
+        cluster.place_all(parsed)
+        for pod in filter(group_key, pods):
+            self._on_change(pod)
 
     def delete(self, pod: Pod) -> None:
         known = self.known.get(pod.key)

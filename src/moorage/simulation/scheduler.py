@@ -6,6 +6,7 @@ from typing import Any
 
 from moorage.cluster.journal import JournaledDict
 from moorage.engine.engine import Engine
+from moorage.engine.inputs import Listed
 from moorage.framework.actions import Action, ActionError, Create, DeleteVictim, MarkUnscheduled, Patch
 from moorage.objects.devices import ResourceClaim
 from moorage.objects.inventory import Inventory
@@ -34,6 +35,15 @@ class SimulatedScheduler(OfflineDriver):
         self._unseen: JournaledDict[str, None] = JournaledDict(self._journal)
         self._refused_at: JournaledDict[str, int] = JournaledDict(self._journal)
         """By pod, how many pods had been bound or deleted when it was last given a message."""
+
+    def list_restored(self) -> None:
+        """Tells the engine what the store has been given by `restore`, as a scheduler's first lists do."""
+        for kind in self.store.kinds():
+            if kind is not Pod:
+                self.engine.handle(Listed(kind, self.store.all(kind).values()))
+        pods = self.store.all(Pod)
+        self.engine.handle(Listed(Pod, [pod for pod in pods.values() if pod.spec.node_name]))
+        self._unseen.update((key, None) for key, pod in pods.items() if not pod.spec.node_name)
 
     def start(self) -> None:
         if not self._started:

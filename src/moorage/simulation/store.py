@@ -50,7 +50,7 @@ class Store:
         self.journal = journal
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._serials: defaultdict[type, dict[str, int]] = defaultdict(dict)
-        self._next_serial = count()
+        self._next_serial = count(1)
         self._watchers: defaultdict[type, list[Watcher]] = defaultdict(list)
         self._watchers_of_living: defaultdict[type, list[Watcher]] = defaultdict(list)
         self._watchers_of_all: list[Watcher] = []
@@ -107,6 +107,12 @@ class Store:
         serial = self._serials[kind].get(key)
         old = self._write(kind, key, new, next(self._next_serial) if serial is None else serial)
         self._notify(kind, old, new)
+
+    def restore(self, objects: Iterable[KubeObject]) -> None:
+        """Stores what was there before anything watched, so no watcher hears of it."""
+        for new in objects:
+            kind, key = type(new), new.key
+            self._write(kind, key, new, self._serials[kind].get(key) or next(self._next_serial))
 
     def delete(self, last: KubeObject) -> None:
         """As in a watch of the API server, watchers are given `last` as the object's final version."""

@@ -124,36 +124,30 @@ def _restore(simulated: SimulatedCluster, contents: Contents) -> None:
     """Stores what is there already, and whatever needs neither admission nor a controller."""
     store, release = simulated.store, simulated.engine.cluster.kubernetes
     _restore_namespaces(simulated, contents)
-    for node in contents.of(Node).values():
-        store.put(with_room_for_pods(simulated, node))
-        if node.name not in contents.original_nodes and not is_stored(node):
-            simulated.history.added_nodes[node.name] = None
-    for found in missing_classes(contents.of(PriorityClass), contents.of(RuntimeClass), contents.of(Pod).values()):
-        store.put(found)
+    nodes, pods = contents.of(Node), contents.of(Pod).values()
+    store.restore(with_room_for_pods(simulated, node) for node in nodes.values())
+    for name, node in nodes.items():
+        if name not in contents.original_nodes and not is_stored(node):
+            simulated.history.added_nodes[name] = None
+    store.restore(missing_classes(contents.of(PriorityClass), contents.of(RuntimeClass), pods))
     unlisted = {
         kind: contents.of(kind)
         for kind in GROUP_KINDS
         if kind not in simulated.inventory.listed and not any(map(is_stored, contents.of(kind).values()))
     }
-    for group in missing_groups(unlisted, contents.of(Pod).values()):
-        store.put(group)
+    store.restore(missing_groups(unlisted, pods))
     for kind, objects in list(contents.by_kind.items()):
         if kind not in (Namespace, Node, Pod, *_WORKLOADS):
-            for found in filter(_is_in_cluster, objects.values()):
-                gated = kind in GATED_KINDS
-                store.put(without_gated_fields(found, release, simulated.history) if gated else with_phase(found))
+            store.restore(
+                without_gated_fields(found, release, simulated.history) if kind in GATED_KINDS else with_phase(found)
+                for found in filter(_is_in_cluster, objects.values())
+            )
     for kind in _WORKLOADS:
-        for workload in filter(is_stored, contents.by_kind[kind].values()):
-            store.put(workload)
-    for replica_set in (*contents.implied_replica_sets, *missing_rollout_replica_sets(contents)):
-        store.put(replica_set)
-    for revision in missing_revisions(contents):
-        store.put(revision)
-    for pod in contents.of(Pod).values():
-        if is_stored(pod):
-            store.put(pod)
-        elif pod.spec.node_name:
-            store.put(as_once_admitted(simulated, pod))
+        store.restore(filter(is_stored, contents.by_kind[kind].values()))
+    store.restore((*contents.implied_replica_sets, *missing_rollout_replica_sets(contents)))
+    store.restore(missing_revisions(contents))
+    store.restore(pod if is_stored(pod) else as_once_admitted(simulated, pod) for pod in filter(_is_in_cluster, pods))
+    simulated.scheduler.list_restored()
 
 
 def _restore_losses(simulated: SimulatedCluster) -> None:
@@ -214,7 +208,7 @@ def _restore_namespaces(simulated: SimulatedCluster, contents: Contents) -> None
         simulated.history.warn(f"taken to be created first, as the cluster has no such namespace: {', '.join(missing)}")
     for namespace in (*namespaces.values(), *(Namespace(ObjectMeta(name)) for name in missing)):
         labels = namespace.metadata.labels | {NAME_LABEL: namespace.name}
-        simulated.store.put(Namespace(replace(namespace.metadata, labels=labels)))
+        simulated.store.restore([Namespace(replace(namespace.metadata, labels=labels))])
 
 
 def with_room_for_pods(simulated: SimulatedCluster, node: Node) -> Node:
