@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from moorage.errors import InputError
 from moorage.files.yaml import load_documents
+from moorage.files.yaml_blocks import block_documents
 
 _SPACE = re.compile(r"\s*")
 _START = re.compile(rb'\s*\{\s*"apiVersion": ?"[-./\w]+",\s*"kind": ?"\w+"')
@@ -45,9 +46,12 @@ def json_list(text: str | bytes | bytearray) -> Head | None:
 
 
 def documents_in(text: str) -> list[Any]:
-    """YAML documents, or JSON values one after another, as jq and repeated kubectl calls write them."""
+    """YAML documents, or JSON values one after another, as jq and repeated kubectl calls write them.
+
+    The items of a list may be left as JSON.
+    """
     if not re.match(r'[\s\[]*\{\s*"', text):
-        return load_documents(text)
+        return block_documents(text) or load_documents(text)
     try:
         return list(_json_values(text))
     except ValueError as error:

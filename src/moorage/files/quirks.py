@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
+import msgspec
+
 from moorage.errors import InputError
 from moorage.files.text import as_text
 
@@ -72,6 +74,8 @@ def has_quoted_nulls(text: str) -> bool:
 
 def with_nulls_restored(value: Any, field: str = "") -> Any:
     """Rancher's support-bundle-kit writes "null" for both null and the empty string."""
+    if type(value) is msgspec.Raw:
+        value = msgspec.json.decode(value)
     if type(value) is list:
         return [with_nulls_restored(item, "[]") for item in value]
     if type(value) is dict:

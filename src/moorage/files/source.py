@@ -202,6 +202,9 @@ class Source:
         return found if found.metadata.name and (type(found) not in SPARED_KINDS or is_stored(found)) else None
 
     def _add_document(self, document: Any, implied_kind: str) -> None:
+        if type(document) is Raw:
+            self.add_json([document], implied_kind)
+            return
         if isinstance(document, list):
             for item in document:
                 self._add_document(item, implied_kind)

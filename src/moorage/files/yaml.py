@@ -44,7 +44,17 @@ def load_documents(text: str, *, keep_empty: bool = False) -> list[Any]:
         raise InputError(f"line {number}: {error.reason}") from None
 
 
-def _build(next_event: Any) -> list[Any]:
+def load_part(text: str, depth: int) -> list[Any]:
+    """Some lines of a file, which lie within `depth` levels. Empty on any error, and where there is an alias."""
+    import yaml
+
+    try:
+        return _build(yaml.CBaseLoader(text).get_event, MAX_DEPTH - depth, 0)
+    except yaml.YAMLError:
+        return []
+
+
+def _build(next_event: Any, max_depth: int = MAX_DEPTH, max_aliased: int = MAX_ALIASED_VALUES) -> list[Any]:
     import yaml
     from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent, SequenceStartEvent
 
@@ -73,7 +83,7 @@ def _build(next_event: Any) -> list[Any]:
             if not event.style and event.tag not in _STRING_TAGS:
                 value = plain_scalar(value)
         elif kind is MappingStartEvent or kind is SequenceStartEvent:
-            if len(enclosing) == MAX_DEPTH:
+            if len(enclosing) >= max_depth:
                 raise refuse(f"nesting is deeper than the limit of {MAX_DEPTH} levels")
             enclosing.append((container, key, event.anchor, values))
             container, key = {} if kind is MappingStartEvent else [], _NO_KEY
@@ -90,7 +100,7 @@ def _build(next_event: Any) -> list[Any]:
             value, size = anchors[event.anchor]
             values += size
             aliased += size
-            if aliased > MAX_ALIASED_VALUES:
+            if aliased > max_aliased:
                 raise refuse(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
         else:
             continue
