@@ -116,7 +116,8 @@ class PodTopologySpread(Filter, Score):
             topology, base = table.labels[key], float(constraint.spec.max_skew - 1)
             if key == HOSTNAME:
                 term = nodes.count(tally) * math.log(2 + (len(nodes) if scored is None else np.count_nonzero(scored)))
-                term += base
+                if base:
+                    term += base
                 if len(topology.rows) < table.count:
                     term *= nodes.has_label(key)
             else:
@@ -134,8 +135,13 @@ class PodTopologySpread(Filter, Score):
         if not len(ranked):
             return 0
         low, high = extremes(ranked)
-        scores: Scores = np.floor(float(MAX_SCORE) * (high + low - raw) / high) if high else MAX_SCORE
-        return scores if scored is None else scores * scored
+        if not high:
+            return MAX_SCORE if scored is None else MAX_SCORE * scored
+        np.subtract(high + low, raw, raw)  # in place, as five more arrays would not stay in the processor's cache
+        raw *= float(MAX_SCORE)
+        raw /= high
+        np.floor(raw, raw)
+        return raw if scored is None else raw * scored
 
     def _eligible(
         self, pod: PodInfo, constraints: Sequence[Constraint], required: Sequence[Constraint]
