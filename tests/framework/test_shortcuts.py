@@ -3,6 +3,7 @@
 import os
 from random import Random
 
+import msgspec
 import pytest
 
 from moorage import Filter, NodeChange, PodChange, Score
@@ -12,6 +13,7 @@ from moorage.framework import runs, scoring
 from moorage.framework.results import Rejection
 from moorage.framework.runs import Run, Runs
 from moorage.objects.node import HOSTNAME, ZONE
+from moorage.objects.pod import Pod
 from moorage.plugins.node_ports import NodePorts
 from moorage.plugins.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
 from moorage.testing import Scheduler, node, pod
@@ -129,6 +131,22 @@ def test_runs_of_like_pods_are_placed_as_if_each_were_judged_afresh(monkeypatch,
     monkeypatch.setattr(scoring, "_WORTH_ALL_NODES", 0)
     monkeypatch.setattr(tally, "_MOST_DOMAINS", 0)
     assert [history(seed, strategy) for seed in seeds] == quick
+
+
+@pytest.mark.parametrize("cpu", ["1", "2"])
+@pytest.mark.parametrize("onto", ["n0", "n1", "n2"])
+def test_a_run_follows_or_ends_when_someone_else_binds_a_pod(monkeypatch, cpu, onto):
+    monkeypatch.setattr(runs, "WORTHWHILE", 0)
+    scheduler = Scheduler()
+    scheduler.apply(*(node(f"n{number}", cpu="8") for number in range(3)), pod("a", cpu="1"), pod("b", cpu="1"))
+    profile = scheduler.engine.profiles["default-scheduler"]
+    like = profile.cluster.shapes.parse(msgspec.convert(pod("c", cpu="1"), Pod))
+    concerned = profile.concerned[like.features]
+    assert concerned.runs.of(like).length == 2
+
+    scheduler.apply(pod("theirs", cpu=cpu, nodeName=onto))
+    afresh = Run(profile.cluster, profile.cache, like, concerned.filter_calls, concerned.scorers)
+    assert concerned.runs.of(like).totals.tolist() == afresh.totals.tolist()
 
 
 def test_a_scorer_that_overrides_a_built_in_is_asked_only_about_real_pods():
