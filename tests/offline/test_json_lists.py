@@ -7,11 +7,14 @@ import pytest
 
 from bench.fat_cluster import FatCluster
 from harness import manifests
+from moorage.cluster.shape import Shapes
 from moorage.errors import InputError
 from moorage.files import json_lists, source
 from moorage.files.inputs import File
 from moorage.objects.inventory import Inventory
+from moorage.objects.kubernetes_release import KubernetesRelease
 from moorage.objects.pod_security import ENFORCE, FAILED_CHECKS
+from moorage.objects.podgroup import VOLCANO_GROUP
 
 ITEMS = list(FatCluster(3).objects())
 LAYOUTS = {
@@ -59,6 +62,28 @@ def test_an_unusual_list_reads_as_it_does_whole(seed, tmp_path, monkeypatch):
     (path := tmp_path / "f").write_bytes(changed[seed % len(changed)])
 
     assert read(path, piecemeal=True) == read(path, piecemeal=False)
+
+
+def test_siblings_that_share_parts_keep_what_sets_them_apart(tmp_path):
+    first = next(item for item in ITEMS if item["kind"] == "Pod" and "front" in item["metadata"]["name"])
+    resized = [{"name": "server", "resources": {"requests": {"cpu": "3"}}}]
+    differences = [
+        {},
+        {"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}},
+        {"metadata": {"annotations": {VOLCANO_GROUP: "g"}}},
+        {"metadata": {"namespace": "other"}},
+        {"spec": {"priority": 5}},
+        {"status": {"containerStatuses": resized}},
+        {"status": {"resources": {"requests": {"cpu": "2"}}}},
+        {"status": {"conditions": [{"type": "PodResizePending", "reason": "Infeasible"}]}},
+    ]
+    changed = [first | {part: first[part] | more for part, more in each.items()} for each in differences]
+    (path := tmp_path / "f").write_text(LAYOUTS["kubectl"]([pod for other in changed for pod in (first, other)]))
+    pods, shapes = read(path, piecemeal=True)[0], Shapes(KubernetesRelease())
+
+    assert pods == read(path, piecemeal=False)[0]
+    assert pods[0].spec.containers is pods[1].spec.containers
+    assert [pod.shape for pod in shapes.parse_all(pods)] == [shapes.parse(pod).shape for pod in pods]
 
 
 def test_a_fault_among_many_sound_manifests_is_found(tmp_path, monkeypatch):

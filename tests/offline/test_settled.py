@@ -5,8 +5,12 @@ import json
 
 import pytest
 
+from bench.fat_cluster import FatCluster
 from moorage import api
-from moorage.objects.workloads import Deployment, template_digest
+from moorage.api.reading import load_simulated
+from moorage.errors import InputError
+from moorage.objects.workloads import Deployment, ReplicaSet, template_digest
+from moorage.simulation.kubectl.changes import Changes
 from tests.offline.builders import SAMPLES
 
 DUMP = json.loads((SAMPLES / "cluster.json").read_text())["items"]
@@ -52,6 +56,30 @@ def test_only_untouched_deployments_are_spared(write, name):
     digests = {found.key: template_digest(found) for found in inventory.sources[0] if type(found) is Deployment}
     assert digests["shop/storefront"] == "now"
     assert digests["shop/checkout"] == template_digest(inventory.sources[1][0])
+
+
+def with_old_replica_sets(write, *more):
+    items = list(FatCluster(3).objects())
+    old = next(item for item in items if item["kind"] == "ReplicaSet" and not item["spec"]["replicas"])
+    return write([*items, *more]), old["metadata"]["name"]
+
+
+def test_old_replica_sets_are_left_out_unless_one_is_named(write, tmp_path):
+    paths, name = with_old_replica_sets(write)
+    loaded = load_simulated(paths, {}, Changes(), whole=False)
+    assert len(loaded.objects(ReplicaSet)) == len(loaded.objects(Deployment))
+    for changes in ({"drain": ["node-00001"]}, {"scale": {"deploy/front": 5}}):
+        assert api.simulate(paths, **changes) == api.simulate(paths, save=tmp_path / "saved.json", **changes)
+    with pytest.raises(InputError, match="scaled back at once"):
+        api.simulate(paths, scale={f"rs/{name}": 1})
+    assert api.explain(paths, pods=f"default/ReplicaSet/{name}").pods
+
+
+def test_old_replica_sets_count_towards_a_quota(write):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "few", "uid": "few"}}
+    paths, _ = with_old_replica_sets(write, quota | {"spec": {"hard": {"count/replicasets.apps": 3}}})
+    loaded = load_simulated(paths, {}, Changes(), whole=False)
+    assert sum(found.namespace == "default" for found in loaded.objects(ReplicaSet).values()) == 3
 
 
 def test_a_namesakes_replica_set_is_not_the_deployments(write):

@@ -79,9 +79,11 @@ def explain(
     check_keywords(options, Reading)
     with rare_collection():
         reading = cast(Changing, {**options, "preemption": preemption})
-        simulated = as_it_stands(load_simulated(files, reading, Changes(), or_one_namespace=True, whole=False))
+        named = names_in("pods", pods)
+        loaded = load_simulated(files, reading, Changes(), or_one_namespace=True, whole=False, named=named)
+        simulated = as_it_stands(loaded)
         list_for_page(simulated, options)
-        return command.explain(simulated, names_in("pods", pods))
+        return command.explain(simulated, named)
 
 
 def capacity(
@@ -94,7 +96,7 @@ def capacity(
     changes = changes_in(options)
     options.setdefault("preemption", False)
     if of and not nodes_like:
-        simulated = load_simulated(files, options, changes, whole=False)
+        simulated = load_simulated(files, options, changes, whole=False, named=[of])
         list_for_page(simulated, options)
         return more_replicas(simulated, changes, of)
     if nodes_like and not of:

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ from moorage.api.options import (
 from moorage.assemble import plugin_kinds
 from moorage.errors import InputError
 from moorage.files.manifests import Source, read_files
-from moorage.files.settled import finish_workloads
+from moorage.files.settled import drop_old_replica_sets, finish_workloads
 from moorage.files.text import display_name
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.cluster_autoscaler import POOL_LABELS
@@ -32,6 +32,7 @@ from moorage.simulation.admission.webhooks.dry_run import Server
 from moorage.simulation.cluster import SimulatedCluster
 from moorage.simulation.kubectl.changes import Changes
 from moorage.simulation.kubectl.hooks import with_waiting_hooks
+from moorage.simulation.kubectl.owner_names import names_replica_set
 from moorage.simulation.loading.completeness import Question, find_gaps
 from moorage.simulation.loading.load import load
 
@@ -50,11 +51,16 @@ def load_simulated(
     adding_nodes: bool = False,
     or_one_namespace: bool = False,
     whole: bool = True,
+    named: Iterable[str] = (),
 ) -> SimulatedCluster:
-    """Unless it is `whole`, the cluster cannot be saved, nor have more manifests applied. It loads much sooner."""
+    """Unless it is `whole`, the cluster cannot be saved, nor have more manifests applied. It loads much sooner.
+
+    `named` are the owners that the question will ask for, beside those in the changes.
+    """
     configuration, choice, server = configuration_in(options), release_in(options), _server(files, options)
+    whole = whole or bool(server) or any(map(names_replica_set, (*named, *changes.scale)))
     with rare_collection():
-        inventory = read(files, options, configuration, or_one_namespace=or_one_namespace, whole=whole or bool(server))
+        inventory = read(files, options, configuration, or_one_namespace=or_one_namespace, whole=whole)
         inventory.node_groups = node_groups_in(options)
         if (catalogue := options.get("catalogue")) is not None:
             from moorage.files.catalogue import read_catalogue
@@ -66,6 +72,8 @@ def load_simulated(
             adds_nodes=adding_nodes or bool(changes.add_nodes or changes.roll),
         )
         note_gaps(inventory, question, strict=options.get("strict", False))
+        if not whole:
+            drop_old_replica_sets(inventory)
         simulated = load(
             inventory,
             configuration,

@@ -1,7 +1,7 @@
 """Key-value facts about nodes (labels, taints, conditions, images) as one column of small codes per key."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import count
 from typing import Generic, TypeVar
@@ -31,7 +31,9 @@ class Attribute:
     @classmethod
     def of(cls, values: Mapping[int, str]) -> "Attribute":
         """From the values by row, with the codes that `set` would give."""
-        made, uses = cls(), Counter(values.values())
+        made, uses = cls(), dict.fromkeys(values.values(), 0)
+        for value in values.values():
+            uses[value] += 1
         made.values += uses
         made._uses += uses.values()
         made.code_of = dict(zip(uses, count(1)))

@@ -11,7 +11,7 @@ from moorage.cluster.arrays import Columns, Floats, Mask
 from moorage.cluster.attributes import Attribute, Attributes
 from moorage.cluster.changes import NodeChange, RowLog
 from moorage.cluster.shape import Shape
-from moorage.objects.node import ContainerImage, Node, NodeCondition, NodeSpec
+from moorage.objects.node import Node, NodeCondition, NodeSpec
 from moorage.objects.quantity import MAX_AMOUNT, PODS, Quantity, amount
 from moorage.objects.taints import Effect, Taint
 
@@ -35,7 +35,7 @@ class NodeTable:
         self.labels: Attributes[str] = Attributes()
         self.annotations: Attributes[str] = Attributes()
         self.conditions: Attributes[str] = Attributes()
-        self.images: Attributes[str] = Attributes()
+        self._images: Attributes[str] | None = None
         self.declared_features: Attributes[str] = Attributes()
         self.taints: Attributes[tuple[str, Effect]] = Attributes()
         self.taint_lists = Attribute()
@@ -53,9 +53,16 @@ class NodeTable:
             (NodeChange.ANNOTATIONS, self.annotations, attrgetter("metadata.annotations"), dict),
             (NodeChange.TAINTS, self.taints, attrgetter("spec.taints"), _taint_values),
             (NodeChange.CONDITIONS, self.conditions, attrgetter("status.conditions"), _statuses),
-            (NodeChange.IMAGES, self.images, attrgetter("status.images"), _image_sizes),
             (NodeChange.DECLARED_FEATURES, self.declared_features, attrgetter("status.declared_features"), _present),
         ]
+
+    @property
+    def images(self) -> Attributes[str]:
+        """They outnumber all other attributes, so they are indexed only once someone asks."""
+        if self._images is None:
+            self._images = Attributes()
+            self._images.fill((row, _image_sizes(node)) for row, node in enumerate(self.objects) if node)
+        return self._images
 
     def get(self, name: str) -> Node | None:
         row = self.row_of.get(name)
@@ -107,6 +114,10 @@ class NodeTable:
             if before != after and (before := read(before)) != (after := read(after)):
                 attributes.replace(row, before, after)
                 changes.add(change)
+        if old.status.images != new.status.images and (before := _image_sizes(old)) != (after := _image_sizes(new)):
+            changes.add(NodeChange.IMAGES)
+            if self._images is not None:
+                self._images.replace(row, before, after)
         self._set_spec(row, old.spec, new.spec)
         if old.spec.unschedulable != new.spec.unschedulable:
             changes.add(NodeChange.TAINTS)
@@ -219,5 +230,5 @@ def _present(names: Iterable[str]) -> dict[str, str]:
     return dict.fromkeys(names, "")
 
 
-def _image_sizes(images: Iterable[ContainerImage]) -> dict[str, str]:
-    return {name: str(image.size_bytes) for image in images for name in image.names or ()}
+def _image_sizes(node: Node) -> dict[str, str]:
+    return {name: str(image.size_bytes) for image in node.status.images for name in image.names or ()}

@@ -19,16 +19,18 @@ class ObjectTable:
         self.versions: defaultdict[type, int] = defaultdict(int)
         """By kind, a number that rises with every change, rollbacks included."""
         self._objects: defaultdict[type, dict[str, KubeObject]] = defaultdict(dict)
-        self._selecting: dict[type, SelectorIndex[str]] = {
-            Service: SelectorIndex(),
-            PodDisruptionBudget: SelectorIndex(),
-        }
+        self._selecting: dict[type, SelectorIndex[str]] = {}
+        """By kind, once it has been asked about."""
 
     def all(self, kind: type[T]) -> Mapping[str, T]:
         return cast("Mapping[str, T]", self._objects[kind])
 
     def selecting(self, kind: type[T], shape: Shape) -> list[T]:
         """The Services or PodDisruptionBudgets that select such a pod."""
+        if kind not in self._selecting:
+            self._selecting[kind] = SelectorIndex()
+            for key, found in self._objects[kind].items():
+                self._index(key, found)
         return [self.all(kind)[key] for key in sorted(self._selecting[kind].matching(shape.tags))]
 
     def set(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
@@ -42,9 +44,12 @@ class ObjectTable:
         self.versions[kind] += 1
         if kind in self._selecting:
             self._selecting[kind].discard(key)
-            if isinstance(new, Service | PodDisruptionBudget):
-                self._selecting[kind].add(key, _selector(new).narrowed([in_namespaces(new.namespace)]))
+            self._index(key, new)
         return old
+
+    def _index(self, key: str, new: KubeObject | None) -> None:
+        if isinstance(new, Service | PodDisruptionBudget):
+            self._selecting[type(new)].add(key, _selector(new).narrowed([in_namespaces(new.namespace)]))
 
 
 def _selector(selecting: Service | PodDisruptionBudget) -> Selector:

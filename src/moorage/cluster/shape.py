@@ -1,7 +1,7 @@
 """Shapes: what the built-in plugins read of a pod, parsed once for all the pods that are alike in it."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -25,6 +25,7 @@ from moorage.objects.requests import (
     resize_statuses,
 )
 from moorage.objects.selectors import Requirement, Selector, compile_selector
+from moorage.objects.volumes import has_storage
 
 # Tags are a pod's labels plus these, so that one selector can ask about all of them. No label starts with "/".
 NAMESPACE, TERMINATING = "/namespace", "/terminating"
@@ -40,6 +41,8 @@ _spec_fields = attrgetter(
     *("containers", "init_containers", "resources", "overhead", "priority", "node_selector"),
     *("affinity", "tolerations", "topology_spread_constraints", "host_network", "host_users", "scheduling_group"),
 )
+_metadata_fields = attrgetter("namespace", "annotations", "owner_references", "deletion_timestamp")
+_status_fields = attrgetter("container_statuses", "init_container_statuses", "resources", "allocated_resources")
 
 
 def in_namespaces(*names: str) -> Requirement:
@@ -121,7 +124,7 @@ class PodInfo:
         self.priority = spec.priority or 0
         self.features = (
             shape.features
-            | (VOLUMES if spec.volumes and any(volume.is_storage for volume in spec.volumes) else 0)
+            | (VOLUMES if spec.volumes and has_storage(spec.volumes) else 0)
             | (DEVICE_CLAIMS if spec.resource_claims else 0)
             | (NODE_NAME if spec.node_name else 0)
         )
@@ -198,8 +201,28 @@ class Shapes:
             shape = self._known[key] = Shape(next(self._numbers), pod, self._release)
         return PodInfo(pod, shape)
 
+    def parse_all(self, pods: Iterable[Pod]) -> Iterator[PodInfo]:
+        """As `parse` for each. In a list the replicas of one owner follow each other, and are mostly alike."""
+        last = None
+        for pod in pods:
+            if last and not self.group_priorities and _are_twins(pod, last.object):
+                yield PodInfo(pod, last.shape)
+            else:
+                yield (last := self.parse(pod))
+
     def __len__(self) -> int:
         return len(self._known)
+
+
+def _are_twins(pod: Pod, other: Pod) -> bool:
+    """A quick test that they have one shape, for pods that share their parts."""
+    return (
+        pod.metadata.labels is other.metadata.labels
+        and _spec_fields(pod.spec) == _spec_fields(other.spec)
+        and _metadata_fields(pod.metadata) == _metadata_fields(other.metadata)
+        and _status_fields(pod.status) == _status_fields(other.status)
+        and (pod.status.conditions is other.status.conditions or resize_infeasible(pod) == resize_infeasible(other))
+    )
 
 
 def _host_ports(spec: PodSpec, release: KubernetesRelease) -> Iterator[HostPort]:

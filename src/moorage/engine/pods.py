@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
+from moorage.cluster.gangs import Gangs
 from moorage.cluster.shape import PodInfo
 from moorage.engine.attempts import Attempts
 from moorage.engine.context import EngineContext
@@ -56,10 +57,10 @@ class PodTracker:
         """As `apply` for each, outside trials and while no pod is known."""
         cluster = self._context.cluster
         running = [pod for pod in pods if not pod.finished]
-        parsed = list(map(cluster.shapes.parse, running))
+        parsed = list(cluster.shapes.parse_all(running))
         self.known.update(zip([info.key for info in parsed], running, strict=True))
         cluster.place_all(parsed)
-        for pod in filter(group_key, pods):
+        for pod in pods if cluster.listener(Gangs).terms else ():
             self._on_change(pod)
 
     def delete(self, pod: Pod) -> None:

@@ -17,7 +17,7 @@ _STRING_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels")
 _TYPE_NAMES = {"dict": "object", "list": "array", "NoneType": "null"}
 
 
-def decode(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject:
+def decode(kind: type[KubeObject], document: dict[str, Any], *, with_edits: bool = True) -> KubeObject:
     """`document` has been through `without_nulls`."""
     try:
         if kind is ControllerRevision:
@@ -26,7 +26,7 @@ def decode(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject:
     except msgspec.ValidationError as error:
         raise InputError(describe(str(error), document)) from None
     if isinstance(decoded, Workload):
-        annotations = decoded.metadata.annotations | workload_annotations(document, decoded)
+        annotations = decoded.metadata.annotations | workload_annotations(document, decoded, with_edits=with_edits)
         if isinstance(decoded, Deployment):
             annotations |= flag_annotations(document, decoded)
         checked = with_failed_checks(document, decoded)

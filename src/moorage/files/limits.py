@@ -25,6 +25,7 @@ from moorage.objects.workloads import (
     StatefulSet,
     Workload,
     check_count,
+    is_workload,
     template_of,
 )
 
@@ -39,7 +40,6 @@ _CLAIM_LISTS = {"requests": 32, "constraints": 32, "selectors": 32, "firstAvaila
 
 _SMALL = 3 * MAX_ENTRIES
 """An entry takes three bytes at least, so an object of this size is spared the walk."""
-_WITH_CLAIMS = Pod | Workload
 
 _encode = msgspec.json.Encoder().encode
 
@@ -51,9 +51,9 @@ def check_limits(found: KubeObject, text_size: int | None = None) -> None:
         raise InputError(f"larger than the limit of {MAX_OBJECT_BYTES >> 20} MiB for one object")
     if size > _SMALL:
         _check_lengths(found, {})
-    if size > 3 * MAX_CLAIMS and isinstance(found, _WITH_CLAIMS):
+    if size > 3 * MAX_CLAIMS and (type(found) is Pod or is_workload(found)):
         _check_claims(found)
-    if isinstance(found, (Pod, Node)):  # nearly all, and `match` is slow
+    if type(found) is Pod or type(found) is Node:  # nearly all, and `match` is slow
         return
     match found:
         case ResourceClaim() | ResourceClaimTemplate():
@@ -86,7 +86,7 @@ class ReplicaTotal:
         for found in objects:
             if type(found) is Pod:
                 self._pods += 1
-            elif isinstance(found, Workload):
+            elif is_workload(found):
                 self._asked[f"{type(found).__name__} {found.key}"] = _asked(found), file
 
     def check(self) -> None:

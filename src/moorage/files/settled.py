@@ -1,10 +1,10 @@
-"""Spares a dump's Deployments and ReplicaSets the digests and notes that only applying a manifest over them needs.
+"""Spares a dump's workloads the digests and notes that only applying a manifest over them needs.
 
 These take longer than all the rest of reading. For a Deployment that nothing touches it is enough to know that its
 ReplicaSets with pods have its template, and the API server writes equal templates in the same words.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,21 +13,28 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from moorage.files.decoding import decode, without_nulls
+from moorage.objects.admission import ResourceQuota
 from moorage.objects.cluster_autoscaler import is_autoscaler_image
 from moorage.objects.inventory import Inventory, Unfinished, is_stored
 from moorage.objects.meta import KubeObject, Namespace
+from moorage.objects.pod import Pod
 from moorage.objects.pod_security import ENFORCE
 from moorage.objects.workloads import (
     POD_TEMPLATE_HASH,
     TEMPLATE_DIGEST,
+    DaemonSet,
     Deployment,
     ReplicaSet,
     Rollout,
+    StatefulSet,
     template_digest,
     wanted,
 )
 
-SPARED_KINDS = (Deployment, ReplicaSet)
+SPARED_KINDS = (Deployment, ReplicaSet, StatefulSet, DaemonSet)
+
+_NOW, _EARLIER = "now", "earlier"
+"""They stand in for digests."""
 
 
 class _Template(msgspec.Struct):
@@ -50,31 +57,57 @@ def finish_workloads(inventory: Inventory) -> None:
     unfinished, inventory.unfinished = inventory.unfinished, None
     if not unfinished:
         return
-    finished = dict(_settled(inventory, unfinished))
+    others = [found for source in inventory.sources for found in source if type(found) is not Pod]
+    finished = dict(_settled(others, unfinished))
+    versions = Counter((type(found), found.key) for found in others if type(found) in SPARED_KINDS)
     for found, written in unfinished:
         if id(found) not in finished:
             document = written if isinstance(written, dict) else msgspec.json.decode(written)
-            whole = decode(type(found), without_nulls(document))
+            whole = decode(type(found), without_nulls(document), with_edits=versions[type(found), found.key] > 1)
             finished[id(found)] = replace(whole, metadata=replace(whole.metadata, namespace=found.namespace))
     for source in inventory.sources:
-        source[:] = [finished.get(id(found), found) for found in source]
+        source[:] = map(finished.get, map(id, source), source)
 
 
-def _settled(inventory: Inventory, unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
+def drop_old_replica_sets(inventory: Inventory) -> None:
+    """Those of settled Deployments that have no pods and want none. Only a quota or their own name could find them."""
+    needed, counted = set[str](), set[str]()
+    for source in inventory.sources:
+        for found in source:
+            if type(found) is Pod:
+                for owner in found.metadata.owner_references:
+                    needed.add(owner.name)
+            elif type(found) is ReplicaSet and not is_stored(found):
+                needed.add(found.name)
+            elif type(found) is ResourceQuota and "count/replicasets.apps" in found.spec.hard:
+                counted.add(found.namespace)
+    for source in inventory.sources:
+        source[:] = [
+            found
+            for found in source
+            if type(found) is not ReplicaSet
+            or found.metadata.annotations.get(TEMPLATE_DIGEST) != _EARLIER
+            or found.spec.replicas != 0
+            or found.name in needed
+            or found.namespace in counted
+        ]
+
+
+def _settled(objects: list[KubeObject], unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
     """By the identity of the object as it was read."""
     written = {id(found): text for found, text in unfinished}
     families: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
     guarded = set()
-    for source in inventory.sources:
-        for found in source:
-            if isinstance(found, SPARED_KINDS):
-                owner = found.metadata.controller if type(found) is ReplicaSet else None
-                kind, name = (owner.kind, owner.name) if owner else (type(found).__name__, found.name)
-                families[found.namespace, kind, name].append(found)
-            elif type(found) is Namespace and ENFORCE in found.metadata.labels:
-                guarded.add(found.name)
-            elif type(found) is Rollout and found.spec.workload_ref:  # it compares templates of its own with them
-                guarded.add(found.namespace)
+    for found in objects:
+        if type(found) in (Deployment, ReplicaSet):
+            metadata = found.metadata
+            owner = metadata.controller if type(found) is ReplicaSet else None
+            kind, name = (owner.kind, owner.name) if owner else (type(found).__name__, metadata.name)
+            families[metadata.namespace, kind, name].append(found)
+        elif type(found) is Namespace and ENFORCE in found.metadata.labels:
+            guarded.add(found.name)
+        elif type(found) is Rollout and found.spec.workload_ref:  # it compares templates of its own with them
+            guarded.add(found.namespace)
     for family in families.values():
         deployments = [found for found in family if type(found) is Deployment]
         if len(deployments) != 1 or family[0].namespace in guarded or not all(id(found) in written for found in family):
@@ -85,9 +118,7 @@ def _settled(inventory: Inventory, unfinished: list[Unfinished]) -> Iterator[tup
         if active and _is_plain(deployment) and all(_same_template(deployment, found, written) for found in active):
             current = set(map(id, (deployment, *active)))
             for found in family:
-                annotations = found.metadata.annotations | {
-                    TEMPLATE_DIGEST: "now" if id(found) in current else "earlier"
-                }
+                annotations = found.metadata.annotations | {TEMPLATE_DIGEST: _NOW if id(found) in current else _EARLIER}
                 yield id(found), replace(found, metadata=replace(found.metadata, annotations=annotations))
 
 

@@ -34,6 +34,7 @@ from moorage.files.quirks import (
 )
 from moorage.files.refusals import Review, is_from_server, is_idle_hook, is_plainly_sound, review
 from moorage.files.settled import SPARED_KINDS
+from moorage.files.siblings import share_parts
 from moorage.files.text import opened
 from moorage.files.yaml import MAX_DEPTH
 from moorage.objects.custom import group_of
@@ -141,7 +142,7 @@ class Source:
 
     def _decode_ahead(self, pieces: Iterable[bytes], implied_kind: str) -> Iterator[_Item]:
         """Each object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
-        security = deepcopy(self._security)
+        security, previous = deepcopy(self._security), Pod()
         for piece in pieces:
             found = self._decode_directly(piece, implied_kind)
             if found is None:
@@ -150,7 +151,8 @@ class Source:
             elif security.concern(found) or type(found) is not Pod or not _is_ordinary(found, len(piece)):
                 yield found, piece
             else:
-                yield found, None
+                share_parts(found, previous)
+                yield (previous := found), None
 
     def _begin_list(self, head: Head, implied_kind: str) -> str:
         """Returns the kind of the items that name none."""

@@ -24,7 +24,8 @@ from moorage.objects.workloads import (
 )
 
 
-def workload_annotations(document: dict[str, Any], decoded: Workload) -> dict[str, str]:
+def workload_annotations(document: dict[str, Any], decoded: Workload, *, with_edits: bool = True) -> dict[str, str]:
+    """Hand edits take the longest to find, and matter only where a manifest is applied over the workload."""
     present, known = decoded.metadata.annotations, decoded.spec.__struct_encode_fields__
     spec = {field: value for field, value in document.get("spec", {}).items() if field in known}
     template = template_in(spec)
@@ -33,7 +34,8 @@ def workload_annotations(document: dict[str, Any], decoded: Workload) -> dict[st
         added[RESTART_POLICY] = str(template.get("spec", {}).get("restartPolicy") or "Always")
         added[MANIFEST_SPEC] = msgspec.json.encode(spec).decode()
     elif TEMPLATE_DIGEST not in present:
-        if not decoded.metadata.controller and (edits := hand_edits(document["metadata"], template, decoded)):
+        wanted = with_edits and not decoded.metadata.controller
+        if wanted and (edits := hand_edits(document["metadata"], template, decoded)):
             added |= edits.annotation()
     elif added[TEMPLATE_DIGEST] != present[TEMPLATE_DIGEST] and (edits := HandEdits.of(decoded)):
         added |= msgspec.structs.replace(edits, digest="").annotation()

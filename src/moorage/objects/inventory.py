@@ -43,7 +43,7 @@ class Inventory(msgspec.Struct, eq=False):
     sources: list[list[KubeObject]] = []
     """The objects of each file, in the order given. A live cluster comes first. Namespaces are filled in."""
     unfinished: list[Unfinished] | None = None
-    """If this is a list, the readers leave stored Deployments and ReplicaSets in it for `finish_workloads`."""
+    """If this is a list, the readers leave stored workloads of some kinds in it for `finish_workloads`."""
     plugin_kinds: dict[tuple[str, str], type[KubeObject]] = {}
     """By API group and name, the kinds that plugins bring. They are read as the built-in ones are."""
     other_documents: list[OtherDocument] = []

@@ -23,9 +23,12 @@ _BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 _PATTERN = re.compile(
     r"([+-]?)(?=\.?[0-9])([0-9]{0,64})(?:\.([0-9]{0,64}))?(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]?))"
 )
+_REMEMBERED = 1 << 14
+_sound: set[Quantity] = set()
+"""Those that have passed `check_quantities`."""
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=_REMEMBERED)
 def nanos(quantity: Quantity) -> int:
     """The quantity in billionths, which is all the precision that Kubernetes keeps."""
     match = _PATTERN.fullmatch(str(quantity).strip())
@@ -43,13 +46,15 @@ def round_up(resource: str, billionths: int) -> int:
     return min(-(-billionths // (_NANO // 1000 if resource == CPU else _NANO)), MAX_AMOUNT)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=_REMEMBERED)
 def amount(resource: str, quantity: Quantity) -> int:
     return round_up(resource, nanos(quantity))
 
 
 def check_quantities(field: str, quantities: Mapping[str, Quantity]) -> None:
     """Raises ValueError, naming the entry, so that a bad value is refused when it is decoded."""
+    if _sound.issuperset(quantities.values()):
+        return
     for name, quantity in quantities.items():
         try:
             negative = nanos(quantity) < 0
@@ -57,6 +62,9 @@ def check_quantities(field: str, quantities: Mapping[str, Quantity]) -> None:
             raise ValueError(f"{field}.{name}: {error}".lstrip(".")) from None
         if negative:
             raise ValueError(f"{field}.{name}: {quantity!r} must not be negative".lstrip("."))
+    if len(_sound) > _REMEMBERED:
+        _sound.clear()
+    _sound.update(quantities.values())
 
 
 def format_amount(resource: str, value: int) -> str:

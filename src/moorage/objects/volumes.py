@@ -111,10 +111,10 @@ class Volume(MigratedSources, frozen=True):
     rbd: DiskSource | None = None
     image: ImageSource | None = None
 
-    @property
-    def is_storage(self) -> bool:
-        """Whether it is a claim or a disk, as opposed to a token, a ConfigMap or a folder on the node."""
-        return any(_storage_sources(self))
+
+def has_storage(volumes: tuple[Volume, ...]) -> bool:
+    """Whether one is a claim or a disk, as opposed to a token, a ConfigMap or a folder on the node."""
+    return any(map(any, map(_storage_sources, volumes)))
 
 
 _storage_sources = attrgetter(

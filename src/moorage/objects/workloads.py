@@ -1,7 +1,7 @@
 """The controllers and Services that select pods."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeGuard, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -261,6 +261,12 @@ class Service(KubeObject, frozen=True):
 
 
 Workload = Deployment | Rollout | ReplicaSet | ReplicationController | StatefulSet | DaemonSet | Job | CronJob
+_WORKLOAD_TYPES = frozenset(get_args(Workload))
+
+
+def is_workload(found: KubeObject) -> TypeGuard[Workload]:
+    """For loops over all objects: `isinstance` with a union of structs takes ten times as long."""
+    return type(found) in _WORKLOAD_TYPES
 
 
 def template_of(workload: Workload) -> PodTemplate:

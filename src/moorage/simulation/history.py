@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from moorage.cluster.journal import Journal, JournaledDict
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
-from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.owners import Ref, by_controller
 
 T = TypeVar("T")
 
@@ -78,8 +78,9 @@ class History:
     @cached_property
     def original_counts(self) -> PodCounts:
         counts = PodCounts(Counter(), Counter())
-        for pod in self.original.values():
-            (counts.bound if pod.spec.node_name else counts.pending)[controller_of(pod) or Ref.of(pod)] += pod.active
+        for controller, pods in by_controller(self.original.values()):
+            for pod in pods:
+                (counts.bound if pod.spec.node_name else counts.pending)[controller or Ref.of(pod)] += pod.active
         return counts
 
     def is_original(self, key: str) -> bool:

@@ -1,7 +1,9 @@
 """Who controls what: the chain from a pod up to its top owner, and each owner's pods and workloads."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple, get_args
 
 from moorage.objects.custom import CustomResource
 from moorage.objects.meta import KubeObject
@@ -20,6 +22,7 @@ _CHILD_KINDS = dict.fromkeys(WORKLOAD_KINDS, "") | {
 
 So owners form neither cycles nor long chains. A kind that is not modelled, such as an operator's, may control any.
 """
+_owned_by = attrgetter("metadata.owner_references", "metadata.namespace")
 
 
 class Ref(NamedTuple):
@@ -51,6 +54,18 @@ def controller_of(found: KubeObject) -> Ref | None:
     if type(found) is not Pod and _CHILD_KINDS.get(reference.kind, kind := type(found).__name__) != kind:
         return None
     return Ref(metadata.namespace, reference.kind, reference.name)
+
+
+def by_controller(pods: Iterable[Pod]) -> Iterator[tuple[Ref | None, list[Pod]]]:
+    """In runs, as the pods of one controller follow each other in a dump. A controller may come up again."""
+    for _, run in groupby(pods, _owned_by):
+        siblings = list(run)
+        yield controller_of(siblings[0]), siblings
+
+
+def pods_of(pods: Iterable[Pod], *kinds: str) -> list[Pod]:
+    """Those that a controller of one of these kinds has."""
+    return [pod for owner, siblings in by_controller(pods) if owner and owner.kind in kinds for pod in siblings]
 
 
 class OwnedPods:
@@ -103,6 +118,13 @@ class Owners(Index):
         self._children: dict[Ref, set[Ref]] = {}
         self._resources: dict[Ref, CustomResource] = {}
         self._adopters: dict[Ref, Ref] = {}
+
+    def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
+        if kind is not Pod:
+            super().add_all(kind, objects)
+            return
+        for controller, pods in by_controller(objects):
+            self._add_pods(controller, pods)
 
     def workload(self, ref: Ref) -> Workload | None:
         """None for an owner that the input lacks, or whose kind is not modelled."""
@@ -163,22 +185,23 @@ class Owners(Index):
         elif old is not None:
             self._remove_workload(old)
         if isinstance(new, Pod):
-            self._add_pod(new)
+            self._add_pods(controller_of(new), (new,))
         elif isinstance(new, CustomResource):
             self._resources[Ref.of(new)] = new
             self._adopters |= dict.fromkeys(_adopted_by(new), Ref.of(new))
         elif new is not None:
             self._add_workload(new)
 
-    def _add_pod(self, pod: Pod) -> None:
-        key, controller = pod.key, controller_of(pod)
+    def _add_pods(self, controller: Ref | None, pods: Iterable[Pod]) -> None:
         if controller is None:
-            self.bare_pods[key] = pod
+            for pod in pods:
+                self.bare_pods[pod.key] = pod
             return
-        if controller not in self._pods:
-            self._pods[controller] = OwnedPods()
-        for group in self._pods[controller].groups_of(pod):
-            group[key] = pod
+        if (owned := self._pods.get(controller)) is None:
+            owned = self._pods[controller] = OwnedPods()
+        for pod in pods:
+            for group in owned.groups_of(pod):
+                group[pod.key] = pod
 
     def _remove_pod(self, pod: Pod) -> None:
         key, controller = pod.key, controller_of(pod)

@@ -33,8 +33,11 @@ class Index:
 
     def build(self) -> None:
         for kind in self.kinds:
-            for found in self.store.all(kind).values():
-                self.changed(None, found)
+            self.add_all(kind, self.store.all(kind).values())
+
+    def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
+        for found in objects:
+            self.changed(None, found)
 
     def changed(self, old: Any, new: Any) -> None:
         raise NotImplementedError
@@ -90,7 +93,7 @@ class Store:
         """By key, the objects of which `field` gives this value. Pass the same function each time: it is indexed."""
         groups: _Groups[T] | None = self._indexes.get((kind, field))
         if groups is None:
-            groups = self._indexes[kind, field] = _Groups(field, self.all(kind).values())
+            groups = self._indexes[kind, field] = _Groups(field, self.all(kind))
             self._indexers[kind].append(groups.changed)
         return groups.by_value.get(value, {})
 
@@ -142,11 +145,11 @@ class Store:
 
 
 class _Groups(Generic[T]):
-    def __init__(self, field: Callable[[T], Hashable], objects: Iterable[T]) -> None:
+    def __init__(self, field: Callable[[T], Hashable], objects: Mapping[str, T]) -> None:
         self.by_value: defaultdict[Hashable, dict[str, T]] = defaultdict(dict)
         self._field = field
-        for found in objects:
-            self.changed(None, found)
+        for key, found in objects.items():
+            self.by_value[field(found)][key] = found
 
     def changed(self, old: T | None, new: T | None) -> None:
         if old is not None:

@@ -4,19 +4,21 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from moorage.cluster.arrays import Mask
 from moorage.cluster.nodes import Nodes
+from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import REVISION_HASH, DaemonSet, resolve
 from moorage.simulation.controllers.base import Watches
 from moorage.simulation.controllers.revisions import RevisionedController
 from moorage.simulation.daemon_pods import daemon_pod, eligibility, target_node
-from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.owners import Ref, controller_of, pods_of
 from moorage.simulation.store import Index, Store
 
 
@@ -42,6 +44,9 @@ class _Coverages(Index):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.of: defaultdict[Ref, _Coverage] = defaultdict(_Coverage)
+
+    def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
+        super().add_all(kind, pods_of(objects, "DaemonSet") if kind is Pod else ())
 
     def changed(self, old: Pod | Node | DaemonSet | None, new: Pod | Node | DaemonSet | None) -> None:
         if isinstance(old, Pod):

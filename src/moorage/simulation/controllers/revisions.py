@@ -1,9 +1,10 @@
 """Which pods of a StatefulSet or DaemonSet have an earlier template."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from typing import TypeVar
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
 
+from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import (
@@ -15,7 +16,7 @@ from moorage.objects.workloads import (
     template_hash,
 )
 from moorage.simulation.controllers.rollouts import RolloutController
-from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.owners import Ref, controller_of, pods_of
 from moorage.simulation.store import Index, Store
 
 W = TypeVar("W", StatefulSet, DaemonSet)
@@ -31,6 +32,9 @@ class _PodsByRevision(Index):
         super().__init__(store)
         self.keys: defaultdict[Ref | None, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         """Of active pods, by controller and revision."""
+
+    def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
+        super().add_all(kind, pods_of(objects, "StatefulSet", "DaemonSet"))
 
     def changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (keys := self._group(old)) is not None:

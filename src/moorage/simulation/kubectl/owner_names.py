@@ -32,6 +32,10 @@ def refused_owner(simulated: SimulatedCluster, text: str) -> Ref | None:
     return next((ref for ref in simulated.history.refused if _spelt_plainly(ref) == asked), None)
 
 
+def names_replica_set(text: str) -> bool:
+    return any(_spelt_plainly(Ref("", kind, "")).kind == "replicaset" for kind in text.split("/")[-2:-1])
+
+
 def _parse(simulated: SimulatedCluster, text: str) -> Ref:
     parts = text.split("/")
     if len(parts) not in (2, 3):

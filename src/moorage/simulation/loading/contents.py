@@ -10,7 +10,7 @@ from moorage.objects.meta import KubeObject
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.storage import StorageClass
-from moorage.objects.workloads import DaemonSet, Deployment, ReplicaSet, StatefulSet, Workload
+from moorage.objects.workloads import DaemonSet, Deployment, ReplicaSet, StatefulSet, Workload, is_workload
 from moorage.simulation.admission.refusal import RefusedError
 from moorage.simulation.admission.updates import validate_update
 from moorage.simulation.loading.applying import applied_over
@@ -59,14 +59,15 @@ class Contents:
     def _add(self, new: KubeObject) -> None:
         known, key = self.by_kind[type(new)], new.key
         old = known.get(key)
-        if isinstance(new, Workload) and not is_stored(new):
+        if type(new) is Pod:
+            if old is None and (new.spec.node_name or new.status.phase or is_stored(new)):
+                self.original_pods[key] = new
+        elif is_workload(new) and not is_stored(new):
             self.order.setdefault(Ref.of(new), len(self.order))
-        if type(new) is VerticalPodAutoscaler and not is_stored(new) and (old is None or old.spec != new.spec):
+        elif type(new) is VerticalPodAutoscaler and not is_stored(new) and (old is None or old.spec != new.spec):
             self.vertical_autoscalers.append(key)
         if old is None:
             known[key] = new
-            if isinstance(new, Pod) and (new.spec.node_name or new.status.phase or is_stored(new)):
-                self.original_pods[key] = new
         elif isinstance(new, Workload):
             self.reapplied.append(new)
         elif isinstance(new, Node):

@@ -33,7 +33,7 @@ from moorage.objects.workloads import (
     wanted,
 )
 from moorage.simulation.controllers.deployment import DESIRED_REPLICAS, new_replica_set, sized_for
-from moorage.simulation.owners import controller_of
+from moorage.simulation.owners import by_controller, controller_of
 
 
 def missing_classes(
@@ -79,9 +79,10 @@ def missing_replica_sets(
 ) -> list[ReplicaSet]:
     """`kubectl get deployments,pods` lacks the link between the two. The pods are taken to be up to date."""
     sizes: Counter[tuple[str, str]] = Counter()
-    for pod in pods if deployments else ():
-        owner = pod.metadata.controller
-        if owner and owner.kind == "ReplicaSet" and (key := f"{pod.namespace}/{owner.name}") not in replica_sets:
+    for owner, siblings in by_controller(pods if deployments else ()):
+        if owner is None or owner.kind != "ReplicaSet" or (key := owner.key) in replica_sets:
+            continue
+        for pod in siblings:
             suffix = pod.metadata.labels.get(POD_TEMPLATE_HASH, "")
             if suffix and key.endswith(f"-{suffix}") and (deployment := key.removesuffix(f"-{suffix}")) in deployments:
                 sizes[deployment, suffix] += pod.active

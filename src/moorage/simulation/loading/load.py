@@ -193,11 +193,11 @@ def _create(simulated: SimulatedCluster, manifests: list[Workload | Pod]) -> Non
 
 def _is_in_cluster(found: KubeObject) -> bool:
     """As opposed to a pod or a claim that has yet to be admitted."""
-    if isinstance(found, Pod):
+    if type(found) is Pod:
         return bool(found.spec.node_name) or is_stored(found)
-    if isinstance(found, ResourceClaim):
+    if type(found) is ResourceClaim:
         return found.status.allocation is not None or is_stored(found)
-    return not isinstance(found, PersistentVolumeClaim) or bool(found.status.phase) or is_stored(found)
+    return type(found) is not PersistentVolumeClaim or bool(found.status.phase) or is_stored(found)
 
 
 def _restore_namespaces(simulated: SimulatedCluster, contents: Contents) -> None:

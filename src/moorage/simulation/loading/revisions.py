@@ -23,7 +23,7 @@ from moorage.objects.workloads import (
 from moorage.simulation.controllers.revisions import UNKNOWN_TEMPLATE, revision_owner
 from moorage.simulation.loading.contents import Contents
 from moorage.simulation.loading.inference import asks_the_same
-from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.owners import Ref, by_controller
 
 Groups = Mapping[str, list[Pod]]
 """Pods by the revision that they name."""
@@ -46,9 +46,9 @@ def missing_revisions(contents: Contents) -> Iterator[ControllerRevision]:
 
 def _by_owner_and_revision(pods: Iterable[Pod]) -> defaultdict[Ref | None, defaultdict[str, list[Pod]]]:
     groups: defaultdict[Ref | None, defaultdict[str, list[Pod]]] = defaultdict(lambda: defaultdict(list))
-    for pod in pods:
-        if (owner := pod.metadata.controller) and owner.kind in ("StatefulSet", "DaemonSet"):
-            groups[controller_of(pod)][pod.metadata.labels.get(REVISION_HASH, "")].append(pod)
+    for owner, siblings in by_controller(pods):
+        for pod in siblings if owner and owner.kind in ("StatefulSet", "DaemonSet") else ():
+            groups[owner][pod.metadata.labels.get(REVISION_HASH, "")].append(pod)
     return groups
 
 

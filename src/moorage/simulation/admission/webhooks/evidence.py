@@ -25,6 +25,7 @@ from moorage.objects.workloads import (
     PodTemplate,
     StatefulSet,
     Workload,
+    is_workload,
     template_from,
     template_of,
 )
@@ -40,7 +41,7 @@ from moorage.simulation.admission.webhooks.mutation import (
     without_defaults,
     without_shrinking,
 )
-from moorage.simulation.owners import WORKLOAD_KINDS, Ref, controller_of
+from moorage.simulation.owners import WORKLOAD_KINDS, Ref, by_controller, controller_of
 
 T = TypeVar("T", bound=KubeObject)
 
@@ -101,9 +102,9 @@ class Evidence:
         for source in self._inventory.sources:
             for found in filter(is_stored, source):
                 stored[type(found)][found.key] = found
-            if any(isinstance(found, Pod) and found.spec.node_name for found in source):
+            if any(type(found) is Pod and found.spec.node_name for found in source):
                 for found in source:  # a hand-written cluster
-                    if found.spec.node_name if isinstance(found, Pod) else isinstance(found, Workload):
+                    if found.spec.node_name if type(found) is Pod else is_workload(found):
                         stored[type(found)].setdefault(found.key, found)
         return stored
 
@@ -113,12 +114,12 @@ class Evidence:
 
     @cached_property
     def _pods(self) -> dict[Ref, list[Pod]]:
-        by_controller: dict[Ref, list[Pod]] = {}
-        for pod in self.stored(Pod).values():
-            if controller := controller_of(pod):
-                by_controller.setdefault(controller, []).append(pod)
+        controlled: dict[Ref, list[Pod]] = {}
+        for controller, pods in by_controller(self.stored(Pod).values()):
+            if controller:
+                controlled.setdefault(controller, []).extend(pods)
         by_owner: dict[Ref, list[Pod]] = {}
-        for controller, pods in by_controller.items():
+        for controller, pods in controlled.items():
             by_owner.setdefault(self._owner(controller, pods[0]), []).extend(pods)
         return by_owner
 
