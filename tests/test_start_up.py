@@ -45,3 +45,28 @@ def test_it_starts_without_the_heavy_modules(arguments, unwanted):
     loaded = set(subprocess.run(command, input=NODE + POD, capture_output=True, text=True, check=True).stderr.split())
     assert "numpy" in loaded
     assert not loaded.intersection(unwanted)
+
+
+PLUGIN = """
+from moorage import Filter
+
+LOG = open("log", "w")
+
+class Noting(Filter):
+    def filter(self, pod, nodes):
+        LOG.write(pod.key)
+        return ()
+"""
+CONFIGURATION = """
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{plugins: {filter: {enabled: [{name: "noting:Noting"}]}}}]
+"""
+
+
+def test_the_quick_exit_loses_nothing_that_a_plugin_wrote(tmp_path):
+    (tmp_path / "noting.py").write_text(PLUGIN)
+    (tmp_path / "config.yaml").write_text(CONFIGURATION)
+    command = [sys.executable, "-m", "moorage", "simulate", "-f", "-", "--config=config.yaml"]
+    subprocess.run(command, input=NODE + POD, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "default/p" in (tmp_path / "log").read_text()

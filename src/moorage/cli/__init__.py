@@ -5,21 +5,39 @@ import gc
 import os
 import signal
 import sys
-
-
-def _tune_process(short_lived: bool) -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we do no linear algebra, and its idle threads spin
-    if short_lived:
-        gc.set_threshold(1_000_000)
-        atexit.register(gc.freeze)  # spares the last collection
-    else:  # until `run` has a handler of its own: an import can swallow a KeyboardInterrupt, and start-up would go on
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+from contextlib import suppress
 
 
 def main(arguments: list[str] | None = None) -> None:
+    status: list[int] = []
     if arguments is None:
         arguments = sys.argv[1:]
-        _tune_process(short_lived=arguments[:1] not in (["run"], ["record"]))
+        _tune_process(arguments, status)
     from moorage.cli.app import run_command  # only now, or the collector would search Typer's modules as they load
 
-    run_command(arguments)
+    try:
+        run_command(arguments)
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            status.append(end.code)
+        raise
+
+
+def _tune_process(arguments: list[str], status: list[int]) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we do no linear algebra, and its idle threads spin
+    if arguments[:1] in (["run"], ["record"]):
+        # Until `run` has a handler of its own: an import can swallow a KeyboardInterrupt, and start-up would go on.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        return
+    gc.set_threshold(1_000_000)
+    if not any(argument.startswith("--config") for argument in arguments):  # a user's plugin may have files open
+        atexit.register(_exit_at_once, status)
+
+
+def _exit_at_once(status: list[int]) -> None:
+    """Spares the last collection and taking every module apart. Handlers that libraries register run before it."""
+    if status:
+        with suppress(OSError, ValueError, AttributeError):  # a stream that is closed is left to the usual exit
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status[0])

@@ -106,11 +106,13 @@ class Source:
                 return True
             if templates := set(_CHART_TEMPLATE.findall(text)):
                 self.inventory.chart_templates[len(self.inventory.sources) - 1] = templates
-            for document in documents_in(text):
+            documents, is_blank = documents_in(text), not text or text.isspace()
+            del text
+            for document in documents:
                 self._add_document(with_nulls_restored(document) if quoted_nulls else document, implied_kind)
         if not self._in_bundle and is_of_some_namespaces(self._lists):
             self.inventory.gaps[self.name] = f"{SOME_NAMESPACES}; dump it with --all-namespaces"
-        return bool(text) and not text.isspace()
+        return not is_blank
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.hooks import Hook
 from moorage.objects.meta import KubeObject
@@ -27,19 +28,18 @@ class Update(NamedTuple):
     earlier: KubeObject | None
 
 
-@dataclass
-class Release:
+class Release(msgspec.Struct):
     """Loading fills it in, and nothing changes it afterwards."""
 
     forces_conflicts: bool = False
     """Server-side apply takes over the fields that someone else has set."""
-    tasks: list[Task] = field(default_factory=list)
+    tasks: list[Task] = []
     """In the order in which they run."""
-    updates: list[Update] = field(default_factory=list)
+    updates: list[Update] = []
     """Those that the hooks before the release must do without."""
-    vertical_autoscalers: list[str] = field(default_factory=list)
+    vertical_autoscalers: list[str] = []
     """The keys of those that it adds or changes."""
-    dropped: list[KubeObject] = field(default_factory=list)
+    dropped: list[KubeObject] = []
     """What the cluster has of an earlier version of the release, and this one has not."""
 
 
