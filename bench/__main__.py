@@ -53,6 +53,8 @@ def scaling_table(size: int, rounds: int) -> Iterator[str]:
     )
     quotas = f"100 ElasticQuotas and {2 * size:,} waiting pods: CPU per pod, to no quotas"
     yield row(quotas, pairs(("quotas", size), ("no-quotas", size)), "us_per_pod")
+    preemption = f"a preemption among {10 * size:,} pods with 200 budgets: CPU, to placing the pod where there is room"
+    yield row(preemption, pairs(("preempt", size), ("with-room", size)), "us_per_pod")
     plan = "a make-room plan: CPU, to simulating its cluster from empty"
     yield row(plan, pairs(("make-room", size), ("from-empty", size)), "seconds")
     start_up = offline.explain_over_numpy()

@@ -114,6 +114,13 @@ def gang(size: int, *, together: bool) -> Figures:
     return schedule(workloads.Workload([*workloads.nodes(size), group], members))
 
 
+def with_room(workload: workloads.Workload) -> workloads.Workload:
+    """The same pods on larger nodes, so that nobody is preempted."""
+    for node in (document for document in workload.existing if document["kind"] == "Node"):
+        node["status"]["allocatable"] |= {"cpu": "8", "memory": "64Gi"}
+    return workload
+
+
 def fragmented(size: int, *, from_empty: bool) -> Figures:
     """Loads the cluster and plans room for its gang; or loads it with every pod pending, and schedules them."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
@@ -155,6 +162,8 @@ def teams(size: int, *, quotas: bool) -> Figures:
 CASES = {
     "quotas": lambda size: teams(size, quotas=True),
     "no-quotas": lambda size: teams(size, quotas=False),
+    "preempt": lambda size: schedule(workloads.budgeted(size, alike=False)),
+    "with-room": lambda size: schedule(with_room(workloads.budgeted(size, alike=False))),
     "mixed": lambda size: schedule(workloads.mixed(size)),
     "crowded": lambda size: schedule(workloads.mixed(size, apps=size, running=30 * size, always_select=True)),
     "none-parked": lambda size: parked(size, 0),

@@ -93,6 +93,30 @@ def preemption(size: int) -> Workload:
     return Workload([manifests.priority_class("high", 10), *nodes(count), *old], new)
 
 
+def budgeted(size: int, *, alike: bool) -> Workload:
+    """Full nodes of ten pods each, which vary in priority, size and age and have 200 budgets; and 200 preemptors."""
+    rng, objects = random.Random(1), nodes(size)
+    for app in range(200):
+        objects.append({
+            "kind": "PodDisruptionBudget", "metadata": {"name": f"a{app}", "namespace": "default"},
+            "spec": {"selector": {"matchLabels": {"app": f"a{app}"}}}, "status": {"disruptionsAllowed": app % 4},
+        })  # fmt: skip
+    millicores = [100, 200, 200, 300, 400, 400, 500, 500, 600, 800]
+    for number in range(size):
+        for i, cpu in enumerate(millicores):
+            app = 20 * i + rng.randrange(20)
+            old = pod(f"old-{number}-{i}", {"app": f"a{app}"}, f"{cpu}m", f"{1 + app % 3}Gi", priority=app % 5 * 100)
+            old["spec"]["nodeName"] = node_name(number)
+            started = f"2026-01-{rng.randint(1, 28):02}T{rng.randrange(24):02}:{rng.randrange(60):02}:00Z"
+            objects.append(old | {"status": {"phase": "Running", "startTime": started}})
+    if alike:
+        return Workload(objects, [pod(f"new-{i}", cpu="1", priority=1000) for i in range(200)])
+    draw = rng.randint
+    asks = [(f"{draw(900, 3000)}m", f"{draw(500, 16000)}Mi", draw(1000, 2000)) for _ in range(200)]
+    new = [pod(f"new-{i}", {"job": f"j{i}"}, cpu, memory, priority=rank) for i, (cpu, memory, rank) in enumerate(asks)]
+    return Workload(objects, new)
+
+
 def fragmented(size: int, *, bound: bool) -> list[Json]:
     """Each node is a quarter full, with two replicas, and a gang wants a fifth of the nodes whole."""
     objects, apps = nodes(size), size // 10

@@ -4,12 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from moorage.cluster.arrays import Floats, Ints, Numbers, read_only
+from moorage.cluster.arrays import Floats, Ints, Mask, Numbers, read_only
 from moorage.cluster.cluster import Cluster
 from moorage.cluster.tally import Tally
 from moorage.objects.quantity import MAX_AMOUNT, PODS
 
 NO_SLOTS: Ints = np.empty(0, np.int64)
+
+
+def counted(tally: Tally, shapes: Ints) -> Mask:
+    """Whether the tally counts a pod with each of these shape numbers."""
+    return np.isin(shapes, np.fromiter(tally.shapes, np.int64, len(tally.shapes)))
 
 
 class Delta:
@@ -43,8 +48,28 @@ class Delta:
 
     def count(self, tally: Tally) -> Floats:
         """By row, the net change in the pods that a tally counts."""
-        return self.total(np.isin(self._shapes, np.fromiter(tally.shapes, np.int64, len(tally.shapes))))
+        return self.total(counted(tally, self._shapes))
 
     @cached_property
     def _shapes(self) -> Ints:
         return self._cluster.pods.column("shape")[self.slots]
+
+
+class Combined(Delta):
+    """Two deltas as they now stand, without summing either again."""
+
+    def __init__(self, first: Delta, second: Delta) -> None:
+        self._cluster, self._first, self._second = first._cluster, first, second
+
+    def __getattr__(self, name: str) -> Numbers:
+        """`slots`, `signs` and `rows`, which few filters read."""
+        return np.concatenate((getattr(self._first, name), getattr(self._second, name)))
+
+    def requested(self, resource: str) -> Ints:
+        return self._first.requested(resource) + self._second.requested(resource)
+
+    def most_added(self, resource: str) -> int:
+        return self._first.most_added(resource) + self._second.most_added(resource)
+
+    def count(self, tally: Tally) -> Floats:
+        return self._first.count(tally) + self._second.count(tally)

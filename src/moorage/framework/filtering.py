@@ -69,7 +69,7 @@ def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None, run: 
         alone = nodes.full(False)
         alone[preferred] = True
         return alone
-    if cluster.pods.nominated and (delta := _nominees(profile, pod)):
+    if cluster.pods.nominated and (delta := nominees_against(profile, pod)):
         contested = nodes.full(False)
         contested[delta.rows] = True
         if len(rows := (contested & fits).nonzero()[0]):
@@ -78,7 +78,7 @@ def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None, run: 
     return fits
 
 
-def _nominees(profile: Profile, pod: PodInfo) -> Delta | None:
+def nominees_against(profile: Profile, pod: PodInfo) -> Delta | None:
     return nominated_delta(profile, pod) if profile.choose_victims else profile.cache.nominated_against(pod)
 
 
@@ -90,6 +90,12 @@ def _is_contested(profile: Profile, pod: PodInfo, row: int) -> bool:
 def passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
     """The nodes of the view that pass the filters. Unlike `feasible`, it skips PreFilter and nominated pods."""
     return _filtered(profile, pod, nodes, nodes.full(True))
+
+
+def still_passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
+    """As `passing`, for nodes that have passed with another delta. Filters that read no pods are not asked again."""
+    calls = [call for call in profile.concerned[pod.features].filter_calls if call.reads_pods or not call.cached]
+    return _filtered(profile, pod, nodes, nodes.full(True), calls)
 
 
 def screened(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:

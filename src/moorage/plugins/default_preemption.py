@@ -1,17 +1,21 @@
 """DefaultPreemption: finds the node where evicting the least important pods makes room, trying all nodes at once."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from moorage.cluster.arrays import Ints, Mask
+from moorage.cluster.arrays import Ints, Mask, Numbers
 from moorage.cluster.changes import PodChange
+from moorage.cluster.delta import NO_SLOTS, Combined, Delta
 from moorage.cluster.gangs import Gangs
+from moorage.cluster.lineup import Lineup, Removal
+from moorage.cluster.nodes import Nodes
+from moorage.cluster.pod_table import NOT_STARTED
 from moorage.cluster.shape import PodInfo
 from moorage.framework.events import ClusterEvent
-from moorage.framework.filtering import record_refusals, views
+from moorage.framework.filtering import nominees_against, record_refusals
 from moorage.framework.plugin import Args, Handle, PostFilter
 from moorage.framework.profile import Profile
 from moorage.framework.reasons import Code, because
@@ -19,7 +23,8 @@ from moorage.framework.results import Candidate, Diagnosis, PostFilterResult
 from moorage.framework.victims import takeable
 from moorage.objects.policy import PodDisruptionBudget
 from moorage.plugins.gang_victims import GangVictims
-from moorage.plugins.victims import group_starts, over_budget, rank_in_group, reprieve
+from moorage.plugins.victim_order import VictimOrders, by_importance
+from moorage.plugins.victims import reprieve
 
 _POSITIVE = 2**31
 """Added to priorities before they are summed, so that more victims never look cheaper."""
@@ -43,6 +48,7 @@ class DefaultPreemption(PostFilter):
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._gangs = handle.cluster.listener(Gangs)
+        self._orders = VictimOrders(handle.cluster)
 
     def key(self, pod: PodInfo) -> Hashable:
         """Not the node itself: an event is put separately to the pods that are nominated for its node."""
@@ -58,29 +64,35 @@ class DefaultPreemption(PostFilter):
         if self._awaits_victims(pod, diagnosis):
             message = "preemption: not eligible due to a terminating pod on the nominated node."
             return PostFilterResult(message, rejectors={self.name})
-        lower = allowed = takeable(self.profile, pod)
-        if len(lower):
-            lower = lower[diagnosis.resolvable[self.cluster.pods.column("row")[lower]]]
+        allowed = takeable(self.profile, pod) if diagnosis.resolvable.any() else NO_SLOTS
+        return self._search(pod, diagnosis, allowed) if len(allowed) else _in_vain(_dry_run(diagnosis, 0))
+
+    def _search(self, pod: PodInfo, diagnosis: Diagnosis, allowed: Ints) -> PostFilterResult:
+        """Only a node where removing all would help is worth lining up, so the `others` are removed as they come."""
+        cluster, row_of = self.cluster, self.cluster.pods.column("row")
+        order, others = self._orders.nearest(allowed)
+        others = others[diagnosis.resolvable[row_of[others]]]
         gangs, shielded = None, False
-        if self._gangs.key_of and self._gangs.numbers()[lower].any():
-            gangs = GangVictims(self.cluster, pod, allowed if self.profile.choose_victims else None)
-            unshielded = gangs.takeable(lower)
-            lower, shielded = unshielded, len(unshielded) < len(lower)
-        rows = np.flatnonzero(np.bincount(self.cluster.pods.column("row")[lower])) if len(lower) else lower
-        dry_run = Diagnosis(diagnosis.node_count, np.ones(len(rows), np.bool_), np.zeros(len(rows), np.bool_))
-        curable = int(diagnosis.resolvable.sum())
-        dry_run.causes[because(Code.PREEMPTION_NOT_HELPFUL)] = diagnosis.node_count - curable
-        dry_run.causes[because(Code.NO_VICTIMS)] = curable - len(rows)
-        if len(rows):
-            for nodes in views(self.profile, pod, rows, lower):
-                record_refusals(self.profile, pod, nodes, dry_run)
-        if dry_run.feasible.any():
-            lower = lower[np.isin(self.cluster.pods.column("row")[lower], rows[dry_run.feasible])]
-            victims, violating = self._select_victims(pod, lower, gangs)
-            if len(victims):
-                return PostFilterResult(candidates=self._ranked(victims, violating, gangs), rejectors={self.name})
-        rejectors = dry_run.rejectors | {self.name} if shielded else dry_run.rejectors
-        return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=rejectors)
+        if self._gangs.key_of and self._gangs.numbers()[others].any():  # their nodes are never kept lined up
+            gangs = GangVictims(cluster, pod, allowed if self.profile.choose_victims else None)
+            unshielded = gangs.takeable(others)
+            others, shielded = unshielded, len(unshielded) < len(others)
+        hopeful = diagnosis.resolvable & (order.lineup.lengths > 0)
+        hopeful[row_of[others]] = True
+        rows = np.flatnonzero(hopeful)
+        dry_run = _dry_run(diagnosis, len(rows))
+        emptied = Combined(Delta(cluster, removed=others), Removal(order.lineup))
+        if nominees := nominees_against(self.profile, pod):
+            record_refusals(self.profile, pod, Nodes(cluster, rows, Combined(nominees, emptied)), dry_run)
+        record_refusals(self.profile, pod, Nodes(cluster, rows, emptied), dry_run)
+        hopeful[rows] = dry_run.feasible
+        if len(others := others[hopeful[row_of[others]]]):
+            order.add(others, gangs)
+        if hopeful.any() and (victims := reprieve(self.profile, pod, order.lineup, hopeful)).any():
+            return PostFilterResult(candidates=self._ranked(order.lineup, victims, gangs), rejectors={self.name})
+        if shielded:
+            dry_run.rejectors.add(self.name)
+        return _in_vain(dry_run)
 
     def _awaits_victims(self, pod: PodInfo, diagnosis: Diagnosis) -> bool:
         nomination = self.cluster.pods.nominated.get(pod.key)
@@ -88,29 +100,41 @@ class DefaultPreemption(PostFilter):
             return False
         return self.cluster.awaits_victims(pod, nomination.node, of_any_priority=bool(self.profile.choose_victims))
 
-    def _select_victims(self, pod: PodInfo, slots: Ints, gangs: GangVictims | None) -> tuple[Ints, Mask]:
-        """Those that must go, node by node with the most important first, and which of them exceed a budget."""
-        column = self.cluster.pods.column
-        slots = slots[np.lexsort((column("start")[slots], -column("priority")[slots], column("row")[slots]))]
-        rows, violating = column("row")[slots], over_budget(self.cluster, slots)
-        turn = np.empty(len(slots), np.int64)
-        spared_first = (~gangs.breaking(slots),) if gangs else ()
-        turn[np.lexsort((*spared_first, ~violating, rows))] = rank_in_group(rows)
-        removed = reprieve(self.profile, pod, slots, turn)
-        return slots[removed], violating[removed]
-
-    def _ranked(self, victims: Ints, violating: Mask, gangs: GangVictims | None) -> Iterator[Candidate]:
-        pods, size = self.cluster.pods, self.cluster.nodes.size
-        starts = group_starts(pods.column("row")[victims])
-        rows, priorities = pods.column("row")[victims[starts]], pods.column("priority")[victims]
-        counts = total_counts = np.diff(starts, append=len(victims))
-        violations = np.add.reduceat(violating.astype(np.int64), starts)
-        weights = np.add.reduceat(priorities + _POSITIVE, starts)
+    def _ranked(self, lineup: Lineup, victims: Mask, gangs: GangVictims | None) -> Iterator[Candidate]:
+        """`victims` is by turn and row."""
+        cluster, pods = self.cluster, self.cluster.pods
+        slots, priorities = lineup.slots.copy(), (lineup.column("priority") + _POSITIVE) * victims
+        violations, counts = (victims & lineup.marked).sum(0), victims.sum(0)
+        rows, highest, weights = np.flatnonzero(counts), priorities.max(0), priorities.sum(0)
+        earliest = np.where(victims & (priorities == highest), lineup.column("start"), NOT_STARTED).min(0)
         if gangs:
-            weights = weights + gangs.further_victims(victims, pods.column("priority") + _POSITIVE, size)[rows]
-            total_counts = counts + gangs.further_victims(victims, pods.column("placed"), size)[rows].astype(np.int64)
-        criteria = (violations, priorities[starts], weights, total_counts, -pods.column("start")[victims[starts]])
-        for best in np.lexsort(criteria[::-1]):
-            slots = victims[starts[best] : starts[best] + counts[best]]
-            chosen = [pods.at(slot).pod for slot in (gangs.completed(slots) if gangs else slots)]
-            yield Candidate(self.cluster.nodes.names[rows[best]], chosen, int(violations[best]))
+            every = by_importance(cluster, slots[victims])
+            weights = weights + gangs.further_victims(every, pods.column("priority") + _POSITIVE, len(counts))
+            counts = counts + gangs.further_victims(every, pods.column("placed"), len(counts))
+        for row in _least_first(rows, (violations, highest, weights, counts, -earliest)):
+            own = by_importance(cluster, slots[victims[:, row], row])
+            chosen = [pods.at(slot).pod for slot in (gangs.completed(own) if gangs else own)]
+            yield Candidate(cluster.nodes.names[row], chosen, int(violations[row]))
+
+
+def _dry_run(diagnosis: Diagnosis, with_victims: int) -> Diagnosis:
+    """For the nodes with would-be victims, none of which is refused yet. The other nodes have their reasons."""
+    dry_run = Diagnosis(diagnosis.node_count, np.ones(with_victims, np.bool_), np.zeros(with_victims, np.bool_))
+    curable = int(diagnosis.resolvable.sum())
+    dry_run.causes[because(Code.PREEMPTION_NOT_HELPFUL)] = diagnosis.node_count - curable
+    dry_run.causes[because(Code.NO_VICTIMS)] = curable - with_victims
+    return dry_run
+
+
+def _in_vain(dry_run: Diagnosis) -> PostFilterResult:
+    return PostFilterResult(f"preemption: {dry_run.message}", clear_nomination=True, rejectors=dry_run.rejectors)
+
+
+def _least_first(rows: Ints, criteria: Sequence[Numbers]) -> Iterator[int]:
+    """The rows in order of the criteria. Mostly only the first is wanted, and that takes no sorting."""
+    best = rows
+    for criterion in criteria:
+        values = criterion[best]
+        best = best[values == values.min()]
+    yield best[0]
+    yield from rows[np.lexsort([criterion[rows] for criterion in reversed(criteria)])][1:]

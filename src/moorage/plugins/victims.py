@@ -1,13 +1,14 @@
-"""Array arithmetic on would-be victims, which are given as slots of the pod table, sorted by node."""
+"""Array arithmetic on would-be victims, which are given as slots of the pod table."""
 
 import numpy as np
 
 from moorage.cluster.arrays import Ints, Mask
-from moorage.cluster.cluster import Cluster
+from moorage.cluster.delta import NO_SLOTS, Combined, Delta
+from moorage.cluster.lineup import Lineup, Removal
+from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.framework.filtering import passing, views
+from moorage.framework.filtering import nominees_against, still_passing
 from moorage.framework.profile import Profile
-from moorage.objects.policy import PodDisruptionBudget
 
 
 def group_starts(keys: Ints) -> Ints:
@@ -22,45 +23,29 @@ def rank_in_group(keys: Ints) -> Ints:
     return np.arange(len(keys)) - np.maximum.accumulate(first)
 
 
-def reprieve(profile: Profile, pod: PodInfo, slots: Ints, turn: Ints) -> Mask:
-    """With all `slots` removed, puts back those that the pod can live with, and returns the rest.
+def reprieve(profile: Profile, pod: PodInfo, lineup: Lineup, rows: Mask) -> Mask:
+    """By turn and row, the pods that must go, once each that the pod can live with has been put back in its turn.
 
-    `turn` gives each its round, of which no two on a node may have the same.
+    The nodes in `rows` must pass the filters without any of their pods in the line-up.
     """
-    rows, removed = profile.cluster.pods.column("row")[slots], np.ones(len(slots), np.bool_)
-    for round_ in range(int(turn.max()) + 1):
-        tried = np.flatnonzero(turn == round_)
-        removed[tried] = False
-        for nodes in views(profile, pod, rows[tried], slots[removed]):
-            removed[tried] |= ~passing(profile, pod, nodes)
-    return removed
+    cluster, removal, nominees = profile.cluster, Removal(lineup), nominees_against(profile, pod)
+    contested = np.zeros(len(rows), np.bool_)
+    contested[nominees.rows if nominees else NO_SLOTS] = True
 
+    def refused(among: Mask, delta: Delta) -> Mask:
+        count = np.count_nonzero(among)
+        nodes = Nodes(cluster, None if 2 * count > len(among) else np.flatnonzero(among), delta)  # a slice is cheaper
+        found = np.zeros(len(among), np.bool_)
+        if count:
+            found[nodes.index] = ~still_passing(profile, pod, nodes)
+        return found & among
 
-def over_budget(cluster: Cluster, slots: Ints) -> Mask:
-    """The pods that would exceed a disruption budget, were each node's pods evicted in the order given."""
-    violating = np.zeros(len(slots), np.bool_)
-    if not cluster.all(PodDisruptionBudget):
-        return violating
-    rows, shapes = cluster.pods.column("row")[slots], cluster.pods.column("shape")[slots]
-    by_shape = np.argsort(shapes, kind="stable")
-    covered: dict[str, list[Ints]] = {}
-    for positions in np.split(by_shape, group_starts(shapes[by_shape])[1:]):
-        for budget in cluster.objects.selecting(PodDisruptionBudget, cluster.tallies.shape(int(shapes[positions[0]]))):
-            covered.setdefault(budget.key, []).append(positions)
-    if not covered:
-        return violating
-    # One entry for each pair of a budget and a pod that it covers, in order of budget and then of position.
-    budgets = [cluster.all(PodDisruptionBudget)[key] for key in covered]
-    members = [_undisrupted(cluster, b, slots, np.sort(np.concatenate(covered[b.key]))) for b in budgets]
-    positions, owners = np.concatenate(members), np.repeat(np.arange(len(budgets)), [len(own) for own in members])
-    allowed = np.array([budget.status.disruptions_allowed for budget in budgets])
-    violating[positions[rank_in_group(owners * cluster.nodes.size + rows[positions]) >= allowed[owners]]] = True
-    return violating
-
-
-def _undisrupted(cluster: Cluster, budget: PodDisruptionBudget, slots: Ints, positions: Ints) -> Ints:
-    """Less the pods whose eviction the budget has already counted."""
-    if not budget.status.disrupted_pods:
-        return positions
-    counted = cluster.pods.among(f"{budget.namespace}/{name}" for name in budget.status.disrupted_pods)
-    return positions[~counted[slots[positions]]]
+    victims = np.zeros(lineup.slots.shape, np.bool_)
+    for turn in range(lineup.lengths.max(where=rows, initial=0)):
+        tried = rows & (lineup.lengths > turn)
+        removal.put_back(turn)
+        victims[turn] = refused(tried, removal)
+        if nominees:
+            victims[turn] |= refused(tried & contested & ~victims[turn], Combined(nominees, removal))
+        removal.remove_again(turn, victims[turn])
+    return victims

@@ -7,6 +7,7 @@ import numpy as np
 
 from moorage.cluster.arrays import Floats, Ints
 from moorage.cluster.gangs import Gangs
+from moorage.cluster.lineup import Lineup
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.filtering import passing, views
@@ -39,7 +40,9 @@ def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Iterable[str],
     slots = slots[np.lexsort((*(key[slots] for key in order), rows[slots]))]
     if gangs:
         slots = slots[np.lexsort((~gangs.breaking(slots), rows[slots]))]
-    victims = slots[reprieve(profile, pod, slots, rank_in_group(rows[slots]))]
+    lineup, turns = Lineup(cluster), rank_in_group(rows[slots])
+    lineup.add(slots, turns)
+    victims = slots[reprieve(profile, pod, lineup, lineup.lengths > 0)[turns, rows[slots]]]
     if not len(victims):
         return
 
