@@ -114,3 +114,8 @@ def test_the_last_kind_of_an_item_holds(tmp_path):
     (path := tmp_path / "in.yaml").write_text(f"kind: List\nitems:\n- {first}\n  {second}\n")
     read_files([path], inventory := Inventory())
     assert [type(found).__name__ for found in inventory.sources[0]] == ["Namespace"]
+
+
+def test_a_text_of_nothing_but_distinct_sentences_is_read_whole():
+    assert is_read("".join(f"k{number}: a b\n" for number in range(500)))
+    assert not is_read("".join(f"k{number}: a b\n" for number in range(2000)))

@@ -7,6 +7,7 @@ value is given to libyaml, and so is a whole item, or the whole text, that is la
 
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from moorage.files.yaml import MAX_DEPTH, load_part
 from moorage.objects.yaml_scalars import plain_scalar
 
 _REMEMBERED_LINES = 4096
+_CHARACTERS_PER_PART = 200
+"""With more calls of libyaml than that, one call for the whole text is faster."""
 
 _WORD = r"[\w./$][!#-\[\]-~]{0,500}"
 """Needs neither quotes in YAML nor escapes in JSON."""
@@ -50,20 +53,20 @@ def block_documents(text: str) -> list[dict[str, Any]] | None:
 
 
 def _documents(text: str) -> list[dict[str, Any]]:
-    start = _Place(_State(), {})
+    reader = _Reader(len(text))
     documents: list[dict[str, Any]] = [{}]
     open_key = None  # the last one, if items may follow it
     for piece in _at_margin(text):
         document = documents[-1]
         if open_key and piece.startswith("- "):
-            item = Raw(_as_json(piece, start)[1:-1])
+            item = Raw(reader.as_json(piece)[1:-1])
             document[open_key] = items = document[open_key] or []
             items.append(item if open_key == "items" else msgspec.json.decode(item))
         elif _BETWEEN_DOCUMENTS.fullmatch(piece):
             documents.append({})
             open_key = None
         else:
-            entry = msgspec.json.decode(_as_json(piece, start))
+            entry = msgspec.json.decode(reader.as_json(piece))
             if type(entry) is not dict or (key := next(iter(entry))) in document:
                 raise _UnusualError
             document |= entry
@@ -80,26 +83,47 @@ def _at_margin(text: str) -> Iterator[str]:
     yield text[start:-1]
 
 
-def _as_json(piece: str, place: "_Place") -> str:
-    """A mapping or a sequence with one member."""
-    parts, unread = [], piece.split("\n")
-    unread.reverse()
-    try:
-        while unread:
-            line = unread.pop()
-            part, place = place.known.get(line) or place.read(line, unread)
-            parts.append(part)
-    except _UnusualError:
-        return _parsed(piece + "\n", 0)
-    parts.append(place.ending)
-    return "".join(parts)
+class _Reader:
+    """What the pieces of one text share."""
+
+    def __init__(self, size: int) -> None:
+        self.place = cache(partial(_Place, self))
+        self._parts_left = 1000 + size // _CHARACTERS_PER_PART
+
+    def as_json(self, piece: str) -> str:
+        """A mapping or a sequence with one member."""
+        place, parts, unread = self.place(_State()), [], piece.split("\n")
+        unread.reverse()
+        try:
+            while unread:
+                line = unread.pop()
+                part, place = place.known.get(line) or place.read(line, unread)
+                parts.append(part)
+        except _UnusualError:
+            return self.parsed(piece + "\n", 0)
+        parts.append(place.ending)
+        return "".join(parts)
+
+    def parsed(self, text: str, column: int) -> str:
+        """A mapping or a sequence with one member, by libyaml."""
+        start = text[column : column + 2]
+        is_key = start[:1].isalnum() or start.startswith(tuple("\"'./_$"))  # not <<, an anchor or a flow mapping
+        if not (is_key or start == "- ") or any(character in text for character in _OTHER_BREAKS):
+            raise _UnusualError
+        self._parts_left -= 1
+        if self._parts_left < 0:
+            raise _UnusualError
+        parsed = load_part(text, depth=column + 2)
+        if len(parsed) != 1 or type(parsed[0]) is not (dict if is_key else list) or len(parsed[0]) != 1:
+            raise _UnusualError
+        return _json(parsed[0])
 
 
 class _Place:
     """A place between two lines."""
 
-    def __init__(self, state: _State, places: dict[_State, "_Place"]) -> None:
-        self._state, self._places = state, places
+    def __init__(self, reader: _Reader, state: _State) -> None:
+        self._reader, self._state = reader, state
         self._moves: dict[tuple[int, bool, bool, bool, bool], tuple[str, _Place]] = {}
         self.known: dict[str, tuple[str, _Place]] = {}
         """What `read` has answered."""
@@ -115,7 +139,7 @@ class _Place:
             line = _continued(line, unread, column)
             if line in self.known:
                 return self.known[line]
-            member = _parsed(" " * column + line[column:], column)[1:-1]
+            member = self._reader.parsed(" " * column + line[column:], column)[1:-1]
         else:
             value = _json(plain_scalar(word)) if word else value
             member = f'"{key}":{value}' if key else value
@@ -151,9 +175,7 @@ class _Place:
         after = _State(tuple(opened), lacks_value, self._state.type_fields + names_type)
         if len(opened) >= MAX_DEPTH or after.type_fields > 2:
             raise _UnusualError
-        if after not in self._places:
-            self._places[after] = _Place(after, self._places)
-        return punctuation, self._places[after]
+        return punctuation, self._reader.place(after)
 
 
 def _continued(line: str, unread: list[str], column: int) -> str:
@@ -162,18 +184,6 @@ def _continued(line: str, unread: list[str], column: int) -> str:
     while unread and not unread[-1][: column + 1].strip(" "):
         lines.append(unread.pop())
     return "\n".join(lines) + "\n"
-
-
-def _parsed(text: str, column: int) -> str:
-    """A mapping or a sequence with one member, by libyaml."""
-    start = text[column : column + 2]
-    is_key = start[:1].isalnum() or start.startswith(tuple("\"'./_$"))  # not <<, an anchor or a flow mapping
-    if not (is_key or start == "- ") or any(character in text for character in _OTHER_BREAKS):
-        raise _UnusualError
-    parsed = load_part(text, depth=column + 2)
-    if len(parsed) != 1 or type(parsed[0]) is not (dict if is_key else list) or len(parsed[0]) != 1:
-        raise _UnusualError
-    return _json(parsed[0])
 
 
 def _json(value: object) -> str:
