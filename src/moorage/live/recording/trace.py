@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from moorage.engine.inputs import Applied, Availability, Deleted
+from moorage.engine.inputs import Applied, Availability, Deleted, Listed
 from moorage.files.traces.json_lines import VERSION
 from moorage.live.recording.forms import CLAIMS, KINDS, WRITTEN_ONCE, form_of, form_of_pod
 from moorage.objects.kinds import name_of
@@ -100,10 +100,13 @@ class KindFollower:
     def known(self, kind: type[KubeObject]) -> Mapping[str, KubeObject]:
         return self._trace.known[kind]
 
-    def feed(self, event: Applied | Deleted | Availability) -> None:
+    def feed(self, event: Applied | Listed | Deleted | Availability) -> None:
         if isinstance(event, Availability):
             return
-        if self._listed is None:
+        if isinstance(event, Listed):
+            for listed in event.objects:
+                self.feed(Applied(listed))
+        elif self._listed is None:
             self._trace.take(event, late=False)
         else:
             self._listed.append(event)

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from moorage.engine.inputs import Applied, Availability, Deleted
+from moorage.engine.inputs import Applied, Availability, Deleted, Listed
 from moorage.live.connection.client import ApiClient, ApiError, Status, path_of
 from moorage.live.connection.discovery import served_api
 from moorage.live.connection.pacing import Backoff
@@ -20,6 +20,8 @@ from moorage.objects.pod import Pod
 log = logging.getLogger(__name__)
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+FED_AT_ONCE = 20_000
+"""The engine takes a list faster than its objects one by one, but nothing else runs meanwhile."""
 
 Unavailable = Literal["", "absent", "just installed", "unreadable"]
 
@@ -52,10 +54,10 @@ class Follower(Protocol):
 
     def known(self, kind: type[KubeObject]) -> Mapping[str, KubeObject]: ...
 
-    def feed(self, event: Applied | Deleted | Availability) -> None: ...
+    def feed(self, event: Applied | Listed | Deleted | Availability) -> None: ...
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
-        """Entered while a list is fed."""
+        """Entered while a list is read and fed."""
 
 
 class Informer:
@@ -70,6 +72,8 @@ class Informer:
         self._has_listed = asyncio.Event()
         self.tap: Callable[[KubeObject, msgspec.Raw | None], None] | None = None
         """Told each object's whole JSON, and None when it is deleted."""
+        self.after: Informer | None = None
+        """Its list is fed before this one's, though both are read at once."""
         self.on_installed: Callable[[], None] = lambda: None
         """Told when a resource that the cluster lacked has appeared."""
         self.hurry = asyncio.Event()
@@ -169,6 +173,8 @@ class Informer:
     async def _list(self) -> None:
         """Apply what differs from what the engine knows. No pod is decided on half a list."""
         unseen = dict(self._driver.known(self.kind))
+        changed: list[KubeObject] = []
+        originals: list[msgspec.Raw] = []
         with contextlib.ExitStack() as stack:
             async for page in self._client.pages(self._path, **self._query):
                 stack.enter_context(self._driver.paused())
@@ -180,7 +186,17 @@ class Informer:
                         continue
                     old = unseen.pop(obj.key, None)
                     if old is None or old.metadata.resource_version != obj.metadata.resource_version:
-                        self._apply(obj, raw)
+                        changed.append(obj)
+                        if self.tap:
+                            originals.append(raw.copy())
+            if self.after:
+                await self.after.synced.wait()
+            if self.tap:
+                for obj, raw in zip(changed, originals, strict=True):
+                    self.tap(obj, raw)
+            for start in range(0, len(changed), FED_AT_ONCE):
+                self._driver.feed(Listed(self.kind, changed[start : start + FED_AT_ONCE]))
+                await asyncio.sleep(0)
             self._delete(list(unseen.values()))
         self._version = page.metadata.resource_version
         if self._unavailable:

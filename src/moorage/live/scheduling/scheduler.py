@@ -41,6 +41,7 @@ from moorage.live.writing.gang_status import keep_status
 from moorage.live.writing.writer import Writer
 from moorage.objects.admission import PriorityClass
 from moorage.objects.devices import DeviceTaintRule, ResourceClaim
+from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.podgroup import GROUP_KINDS, VolcanoPodGroup
 from moorage.objects.storage import VolumeAttachment
@@ -134,6 +135,7 @@ class LiveScheduler:
         self._extenders = await stack.enter_async_context(ExtenderClient(self.configuration.extenders, self._client))
         kinds = sorted(self.driver.engine.kinds, key=lambda kind: kind.__name__)
         self._informers = {kind: Informer(kind, self._client, self.driver) for kind in kinds}
+        self._informers[Pod].after = self._informers[Node]  # the engine takes nodes in bulk until it knows of a pod
         if (volcano := self._informers.get(VolcanoPodGroup)) and PriorityClass not in kinds:
             # Only Volcano's groups name a class without giving its value, and the stock role may not read classes.
             self._informers[PriorityClass] = Informer(PriorityClass, self._client, self.driver, only_with=volcano)
