@@ -16,6 +16,7 @@ from moorage.live.connection.login import Login
 from moorage.live.scheduling.driver import Driver
 from moorage.live.scheduling.informer import Informer
 from moorage.objects.node import Node
+from moorage.objects.pod import Pod
 from moorage.objects.podgroup import PodGroup
 from moorage.objects.policy import PodDisruptionBudget
 
@@ -65,6 +66,83 @@ def test_a_429_is_sent_again_after_the_pause_that_it_asks_for(play, monkeypatch)
     monkeypatch.setattr(asyncio, "sleep", sleep)
     assert play(handler, lambda client: client.request("POST", "/write", {})) == b"done"
     assert 7 in pauses
+
+
+def test_one_connection_carries_requests_whatever_their_replies_look_like(play):
+    ports = set()
+
+    async def handler(request):
+        ports.add(request.transport.get_extra_info("peername"))
+        body = await request.read()
+        if request.path == "/hints":
+            request.transport.write(b"HTTP/1.1 103 Early Hints\r\n\r\n")
+        reply = web.Response(body=body, status={"/empty": 204, "/missing": 404}.get(request.path, 200))
+        if request.path == "/chunked":
+            reply.enable_chunked_encoding()
+        if request.path == "/compressed":
+            reply.enable_compression(web.ContentCoding.gzip)
+        return reply
+
+    async def story(client):
+        for path in ("/plain", "/hints", "/chunked", "/compressed"):
+            for text in ("é", "x" * 900_000):
+                assert json.loads(await client.request("POST", path, text)) == text
+        with pytest.raises(ApiError, match="HTTP 404 Not Found"):
+            await client.request("GET", "/missing")
+        assert await client.request("GET", "/empty") == b""
+
+    play(handler, story)
+    assert len(ports) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "sent", "tries"),
+    [
+        ("GET", b"", 2),
+        ("PUT", b"", 2),
+        ("POST", b"", 1),
+        ("GET", b"SSH-2.0\r\n\r\n", 1),
+        ("GET", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf", 1),
+    ],
+)
+def test_only_an_idempotent_request_that_met_a_closed_connection_is_repeated(play, method, sent, tries):
+    seen = []
+
+    async def handler(request):
+        seen.append(request.method)
+        request.transport.write(sent)
+        request.transport.close()
+        return web.Response()
+
+    with pytest.raises(ApiError) as raised:
+        play(handler, lambda client: client.request(method, "/pods", None if method == "GET" else {}))
+    assert (raised.value.code, seen) == (0, [method] * tries)
+
+
+def test_the_reply_to_an_abandoned_request_is_not_taken_for_the_next_one(play):
+    arrived = asyncio.Event()
+
+    async def handler(request):
+        arrived.set()
+        await asyncio.sleep(0.01)
+        return web.Response(text=request.path)
+
+    async def story(client):
+        first = asyncio.create_task(client.request("GET", "/first"))
+        await arrived.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        return await client.request("GET", "/second")
+
+    assert play(handler, story) == b"/second"
+
+
+def test_a_path_that_is_not_quoted_is_not_sent(play):
+    async def handler(request):
+        return web.Response()
+
+    with pytest.raises(ApiError, match="not quoted"):
+        play(handler, lambda client: client.request("GET", "/pods/two\r\nlines"))
 
 
 def test_a_write_is_withheld_if_the_lease_lapses_while_its_connection_opens(play):
@@ -176,6 +254,35 @@ def test_bookmarks_move_the_watch_on_and_lost_history_is_listed_again(play):
     play(handler, story)
     assert asked[: len(script)] == [position for position, _ in script]
     assert {name: n.metadata.resource_version for name, n in engine.known(Node).items()} == {"kept": "35", "new": "25"}
+
+
+def test_pods_are_read_beside_the_nodes_and_fed_after_them(play, monkeypatch):
+    monkeypatch.setattr("moorage.live.scheduling.informer.FED_AT_ONCE", 2)
+    driver, fed, pods_read = Driver(build_engine(default_configuration("default-scheduler"))), [], asyncio.Event()
+    driver.feed = lambda event: fed.append((event.kind, [found.name for found in event.objects]))
+
+    async def handler(request):
+        if "watch" in request.query:
+            return stream()
+        if request.path.endswith("/pods"):
+            pods_read.set()
+            return listing("1", node("pod", "1"))
+        await pods_read.wait()
+        if "continue" in request.query:
+            return listing("1", node("b", "1"), node("c", "1"))
+        return listing("1", node("a", "1"), next_page="more")
+
+    async def story(client):
+        pods, nodes = (Informer(kind, client, driver) for kind in (Pod, Node))
+        pods.after = nodes
+        tasks = [asyncio.create_task(informer.run()) for informer in (pods, nodes)]
+        await pods.synced.wait()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    play(handler, story)
+    assert fed == [(Node, ["a", "b"]), (Node, ["c"]), (Pod, ["pod"])]
 
 
 def test_a_broken_custom_resource_does_not_hold_up_the_start_as_a_built_in_kind_does(play):

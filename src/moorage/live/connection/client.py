@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -59,8 +60,14 @@ def root_of(api: Api) -> str:
 
 def path_of(api: Api, namespace: str = "", name: str = "") -> str:
     """The address of an object or, without a name, of a collection."""
+    collection = _collection(api, namespace)
+    return f"{collection}/{quote(name, safe='')}" if name else collection
+
+
+@lru_cache(maxsize=1024)
+def _collection(api: Api, namespace: str) -> str:
     scope = f"/namespaces/{quote(namespace, safe='')}" if api.namespaced and namespace else ""
-    return f"{root_of(api)}{scope}/{api.plural}" + (f"/{quote(name, safe='')}" if name else "")
+    return f"{root_of(api)}{scope}/{api.plural}"
 
 
 def address(obj: KubeObject) -> str:

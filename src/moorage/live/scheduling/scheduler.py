@@ -43,7 +43,7 @@ from moorage.objects.admission import PriorityClass
 from moorage.objects.devices import DeviceTaintRule, ResourceClaim
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
-from moorage.objects.podgroup import GROUP_KINDS, VolcanoPodGroup
+from moorage.objects.podgroup import VolcanoPodGroup
 from moorage.objects.storage import VolumeAttachment
 
 log = logging.getLogger(__name__)
@@ -159,20 +159,13 @@ class LiveScheduler:
     async def _until(self, stop: asyncio.Event) -> None:
         self._spawn(self._pulse.beat())
         self._spawn(self._lease_loop.run(self.watchdog.watch()))
-        read = {kind: self._informers[kind] for kind in GROUP_KINDS if kind in self._informers}
-        guards = [UngroupedMembers(self.driver.engine, self._client, *each) for each in read.items()]
-
-        async def check_ungrouped(key: str) -> None:
-            for guard in guards:
-                await guard.check(key)
-
         writer = Writer(
             self._spawn,
             self._client,
             self._event_client,
             self._extenders,
             self.driver.feed,
-            check_ungrouped,
+            UngroupedMembers(self.driver.engine, self._client, self._informers).check,
             share=lambda: self._elector.share_for_writes if self._elector else 1,
         )
         self.metrics.watch_writes(writer.lanes)

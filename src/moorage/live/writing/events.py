@@ -10,10 +10,12 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from moorage.framework.actions import RecordEvent
 from moorage.live.connection.client import MERGE_PATCH, ApiClient, ApiError, FencedError, path_of
 from moorage.live.connection.pacing import Backoff
-from moorage.live.writing.lanes import Lane
+from moorage.live.writing.lanes import Job, Lane
 from moorage.objects.meta import Api, KubeObject
 
 log = logging.getLogger(__name__)
@@ -94,7 +96,7 @@ class EventRecorder:
             series.count += 1
             if series.count == 2 or now - series.written > SERIES_UPDATE_SECONDS:
                 series.written = now
-                self._lane.add(partial(self._write, event, series.name, now, series.count))
+                self._queue(event, series.name, now, series.count)
             return
         self._last_stamp = max(self._last_stamp + 1, time.time_ns())
         name = event_name(event, self._last_stamp)
@@ -102,15 +104,23 @@ class EventRecorder:
             self._series[key] = Series(name, 1, now)
             if len(self._series) > MAX_SERIES:
                 self._series.popitem(last=False)
-        self._lane.add(partial(self._write, event, name, now, 1))
+        self._queue(event, name, now, 1)
 
-    async def _write(self, event: RecordEvent, name: str, when: float, count: int) -> None:
+    def _queue(self, event: RecordEvent, name: str, when: float, count: int) -> None:
+        """Events are recorded in runs, in which encoding one takes a fraction of what it does between two requests."""
+        body = event_body(event, name, micro_time(when))
+        patch = {"series": {"count": count, "lastObservedTime": body["eventTime"]}} if count > 1 else {}
+        collection = path_of(EVENTS, event.regarding.namespace or "default")
+        encoded = msgspec.Raw(msgspec.json.encode(body | patch))
+        self._lane.add(partial(self._write, when, partial(self._send, collection, name, encoded, patch)))
+
+    async def _write(self, when: float, send: Job) -> None:
         if (early := when + LINGER_SECONDS - time.time()) > 0:
             await asyncio.sleep(min(early, LINGER_SECONDS))
         backoff = Backoff(first=0.5)
         while True:
             try:
-                await self._send(event, name, micro_time(when), count)
+                await send()
                 return
             except ApiError as error:
                 if error.code == 409 or isinstance(error, FencedError):  # 409: an earlier try did arrive
@@ -120,18 +130,14 @@ class EventRecorder:
                     return
             await backoff.wait()
 
-    async def _send(self, event: RecordEvent, name: str, when: str, count: int) -> None:
-        collection = path_of(EVENTS, event.regarding.namespace or "default")
-        body: dict[str, Any] = {}
-        if count > 1:
-            body["series"] = {"count": count, "lastObservedTime": when}
+    async def _send(self, collection: str, name: str, body: msgspec.Raw, patch: dict[str, Any]) -> None:
+        if patch:
             try:
-                await self._client.request("PATCH", f"{collection}/{name}", body, MERGE_PATCH)
+                await self._client.request("PATCH", f"{collection}/{name}", patch, MERGE_PATCH)
                 return
             except ApiError as error:
                 if error.code != 404:  # events expire
                     raise
-        body |= event_body(event, name, when)
         await self._client.request("POST", f"{collection}?fieldValidation=Ignore", body)
 
     def _complain(self, why: str) -> None:
