@@ -1,10 +1,11 @@
 """Spares a dump's workloads the digests and notes that only applying a manifest over them needs.
 
 These take longer than all the rest of reading. For a Deployment that nothing touches it is enough to know that its
-ReplicaSets with pods have its template, and the API server writes equal templates in the same words.
+ReplicaSets with pods have its template, and the API server writes equal templates in the same words. A StatefulSet or
+DaemonSet whose revisions are not in the input has nothing to be compared with.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ from moorage.objects.pod_security import ENFORCE
 from moorage.objects.workloads import (
     POD_TEMPLATE_HASH,
     TEMPLATE_DIGEST,
+    ControllerRevision,
     DaemonSet,
     Deployment,
     ReplicaSet,
@@ -57,13 +59,12 @@ def finish_workloads(inventory: Inventory) -> None:
     unfinished, inventory.unfinished = inventory.unfinished, None
     if not unfinished:
         return
-    others = [found for source in inventory.sources for found in source if type(found) is not Pod]
-    finished = dict(_settled(others, unfinished))
-    versions = Counter((type(found), found.key) for found in others if type(found) in SPARED_KINDS)
+    families = _Families(inventory)
+    finished = dict(_settled(families, unfinished))
     for found, written in unfinished:
         if id(found) not in finished:
             document = written if isinstance(written, dict) else msgspec.json.decode(written)
-            whole = decode(type(found), without_nulls(document), with_edits=versions[type(found), found.key] > 1)
+            whole = decode(type(found), without_nulls(document), with_edits=families.may_be_given_twice(found))
             finished[id(found)] = replace(whole, metadata=replace(whole.metadata, namespace=found.namespace))
     for source in inventory.sources:
         source[:] = map(finished.get, map(id, source), source)
@@ -93,39 +94,52 @@ def drop_old_replica_sets(inventory: Inventory) -> None:
         ]
 
 
-def _settled(objects: list[KubeObject], unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
+class _Families:
+    """Each top workload in all its versions, with its ReplicaSets or ControllerRevisions."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.members: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
+        self.guarded: set[str] = set()
+        """Namespaces in which more is asked of a template."""
+        for found in (found for source in inventory.sources for found in source if type(found) is not Pod):
+            kind, metadata = type(found), found.metadata
+            if owner := metadata.controller if kind is ReplicaSet or kind is ControllerRevision else None:
+                self.members[metadata.namespace, owner.kind, owner.name].append(found)
+            elif kind in SPARED_KINDS:
+                self.members[metadata.namespace, kind.__name__, metadata.name].append(found)
+            elif kind is Namespace and ENFORCE in metadata.labels:
+                self.guarded.add(metadata.name)
+            elif type(found) is Rollout and found.spec.workload_ref:  # it compares templates of its own with them
+                self.guarded.add(metadata.namespace)
+
+    def may_be_given_twice(self, found: KubeObject) -> bool:
+        """True of any ReplicaSet, since a manifest for one need not name its owner."""
+        family = self.members.get((found.namespace, type(found).__name__, found.name), ())
+        return type(found) is ReplicaSet or sum(type(member) is type(found) for member in family) > 1
+
+
+def _settled(families: _Families, unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
     """By the identity of the object as it was read."""
     written = {id(found): text for found, text in unfinished}
-    families: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
-    guarded = set()
-    for found in objects:
-        if type(found) in (Deployment, ReplicaSet):
-            metadata = found.metadata
-            owner = metadata.controller if type(found) is ReplicaSet else None
-            kind, name = (owner.kind, owner.name) if owner else (type(found).__name__, metadata.name)
-            families[metadata.namespace, kind, name].append(found)
-        elif type(found) is Namespace and ENFORCE in found.metadata.labels:
-            guarded.add(found.name)
-        elif type(found) is Rollout and found.spec.workload_ref:  # it compares templates of its own with them
-            guarded.add(found.namespace)
-    for family in families.values():
-        deployments = [found for found in family if type(found) is Deployment]
-        if len(deployments) != 1 or family[0].namespace in guarded or not all(id(found) in written for found in family):
+    for (namespace, _, _), family in families.members.items():
+        tops = [found for found in family if type(found) is not ReplicaSet]
+        if len(tops) != 1 or namespace in families.guarded or not all(map(written.__contains__, map(id, family))):
             continue
-        (deployment,) = deployments
-        replica_sets = [found for found in family if found is not deployment]
+        (top,) = tops
+        replica_sets = [found for found in family if found is not top]
         active = [found for found in replica_sets if wanted(found.spec.replicas)] or replica_sets[-1:]
-        if active and _is_plain(deployment) and all(_same_template(deployment, found, written) for found in active):
-            current = set(map(id, (deployment, *active)))
+        is_complete = bool(active) == (type(top) is Deployment)
+        if is_complete and _is_plain(top) and all(_same_template(top, found, written) for found in active):
+            current = set(map(id, (top, *active)))
             for found in family:
                 annotations = found.metadata.annotations | {TEMPLATE_DIGEST: _NOW if id(found) in current else _EARLIER}
                 yield id(found), replace(found, metadata=replace(found.metadata, annotations=annotations))
 
 
-def _is_plain(deployment: Deployment) -> bool:
+def _is_plain(workload: Deployment | StatefulSet | DaemonSet) -> bool:
     """An operator may give its own a new template, and cluster-autoscaler's has its flags read."""
-    images = (container.image for container in deployment.spec.template.spec.containers)
-    return is_stored(deployment) and not deployment.metadata.controller and not any(map(is_autoscaler_image, images))
+    images = (container.image for container in workload.spec.template.spec.containers)
+    return is_stored(workload) and not workload.metadata.controller and not any(map(is_autoscaler_image, images))
 
 
 def _same_template(deployment: Deployment, replica_set: ReplicaSet, written: dict[int, Any]) -> bool:

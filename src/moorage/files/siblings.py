@@ -14,7 +14,7 @@ _OF_STATUS = ("container_statuses", "init_container_statuses", "conditions")
 
 def share_parts(new: Pod, sibling: Pod) -> None:
     """`new` has just been decoded, so nothing else has seen it."""
-    if new.metadata.owner_references != sibling.metadata.owner_references or not new.metadata.owner_references:
+    if new.metadata.owner_references != sibling.metadata.owner_references:
         return
     for own, other, fields in (
         (new.metadata, sibling.metadata, _OF_METADATA),

@@ -85,7 +85,7 @@ class Source:
         """It has shown neither an object, of any kind, nor a list that a server gave."""
         self._in_bundle = in_bundle
         self._in_folder = self._is_snapshot = False
-        self._documents = 0
+        self._documents, self._last_pod = 0, Pod()
         self._security = SecurityNotes()
         self._lists: Counter[str] = Counter()
         inventory.sources.append(self.objects)
@@ -144,7 +144,7 @@ class Source:
 
     def _decode_ahead(self, pieces: Iterable[bytes], implied_kind: str) -> Iterator[_Item]:
         """Each object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
-        security, previous = deepcopy(self._security), Pod()
+        security = deepcopy(self._security)
         for piece in pieces:
             found = self._decode_directly(piece, implied_kind)
             if found is None:
@@ -153,8 +153,7 @@ class Source:
             elif security.concern(found) or type(found) is not Pod or not _is_ordinary(found, len(piece)):
                 yield found, piece
             else:
-                share_parts(found, previous)
-                yield (previous := found), None
+                yield found, None
 
     def _begin_list(self, head: Head, implied_kind: str) -> str:
         """Returns the kind of the items that name none."""
@@ -203,6 +202,9 @@ class Source:
             found = decoder(item)
         except msgspec.MsgspecError:
             return None
+        if type(found) is Pod and found.metadata.owner_references:
+            share_parts(found, self._last_pod)
+            self._last_pod = found
         return found if found.metadata.name and (type(found) not in SPARED_KINDS or is_stored(found)) else None
 
     def _add_document(self, document: Any, implied_kind: str) -> None:
