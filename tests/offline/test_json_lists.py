@@ -88,8 +88,14 @@ def test_siblings_that_share_parts_keep_what_sets_them_apart(tmp_path):
 
 def test_a_fault_among_many_sound_manifests_is_found(tmp_path, monkeypatch):
     sound = [make(f"a{i}") for i in range(70) for make in (manifests.node, manifests.pod)]
+    sound += [manifests.pod(f"b{i}", labels={"a": str(i)}, nodeName=f"a{i}") for i in range(3)]
+    sound += [
+        manifests.pod("c0", namespace="b"),
+        manifests.pod("c1", "2"),
+        manifests.node("c2", unschedulable=True),
+    ]
     faulty = [
-        *(make("Upper") for make in (manifests.node, manifests.pod)),
+        *(make(name) for make in (manifests.node, manifests.pod) for name in ("Upper", "a-", "a-.b")),
         *(make("b", misspelt=1) for make in (manifests.node, manifests.pod)),
         manifests.pod("c", namespace="a.b"),
         manifests.pod("d", terminationGracePeriodSeconds="0"),
@@ -97,6 +103,7 @@ def test_a_fault_among_many_sound_manifests_is_found(tmp_path, monkeypatch):
         manifests.pod("f", containers=[{"name": "Main"}]),
         manifests.pod("g", resources={"requests": {"cpu": 1}}),
         manifests.pod("h") | {"apiVersion": ""},
+        manifests.node("h", nodeName="a1"),
         manifests.pod("i") | {"extra": 1},
     ]
     (path := tmp_path / "f").write_text(json.dumps({"kind": "List", "items": sound + faulty}))

@@ -1,6 +1,7 @@
 """The API server's rules for the names of objects."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -18,7 +19,7 @@ class NameRule(msgspec.Struct, frozen=True, eq=False):
         return [f"invalid {what} {name!r:.80}: it may have up to {self.longest} {self.wording}"]
 
 
-_LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_LABEL = "[a-z0-9][-a-z0-9]*+(?<!-)"
 DNS_LABEL = NameRule(re.compile(_LABEL), 63, "lower-case letters, digits, and '-' between them")
 _SUBDOMAIN = NameRule(
     re.compile(rf"{_LABEL}(?:\.{_LABEL})*"), 253, "lower-case letters, digits, and '-' or '.' between them"
@@ -47,4 +48,9 @@ def name_problems(kind: str, document: dict[str, Any], *, namespaced: bool) -> l
 
 def problems_of_names(kind: str, name: str | None, namespace: str | None) -> list[str]:
     problems = NAME_RULES[kind].problems("name", name) if name and kind in NAME_RULES else []
-    return problems + DNS_LABEL.problems("namespace", namespace) if namespace else problems
+    return problems + _namespace_problems(namespace) if namespace else problems
+
+
+@lru_cache(256)
+def _namespace_problems(namespace: str) -> list[str]:
+    return DNS_LABEL.problems("namespace", namespace)

@@ -33,6 +33,7 @@ from moorage.files.quirks import (
     with_nulls_restored,
 )
 from moorage.files.refusals import Review, is_from_server, is_idle_hook, is_plainly_sound, review
+from moorage.files.repeats import Repeats
 from moorage.files.settled import SPARED_KINDS
 from moorage.files.siblings import share_parts
 from moorage.files.text import opened
@@ -86,7 +87,9 @@ class Source:
         self._in_bundle = in_bundle
         self._in_folder = self._is_snapshot = False
         self._documents, self._last_pod = 0, Pod()
-        self._security = SecurityNotes()
+        self._security, self._repeats = SecurityNotes(), Repeats()
+        self._after_manifest = False
+        """Stored objects come in runs too, and are spared the search for repeats."""
         self._lists: Counter[str] = Counter()
         inventory.sources.append(self.objects)
 
@@ -135,7 +138,7 @@ class Source:
             implied_kind = self._begin_list(head, implied_kind)
             for found, item in items:
                 if item is not None:
-                    self._add_item(found, item, implied_kind)
+                    self._add_item(item, implied_kind, found)
                 elif found:
                     self._documents += 1
                     self.is_empty = False
@@ -178,21 +181,26 @@ class Source:
     def add_json(self, items: Iterable[Raw | bytes], implied_kind: str) -> None:
         """Large dumps are nearly all pods and nodes, which go straight into structs unless something is unusual."""
         for item in items:
-            self._add_item(self._decode_directly(item, implied_kind), item, implied_kind)
+            self._add_item(item, implied_kind)
 
-    def _add_item(self, found: KubeObject | None, item: Raw | bytes, implied_kind: str) -> None:
-        if found is None:
+    def _add_item(self, item: Raw | bytes, implied_kind: str, found: KubeObject | None = None) -> None:
+        """`found` is the item, if it has been decoded."""
+        repeat = self._repeats.find(item) if self._after_manifest else None
+        if (found := repeat or found or self._decode_directly(item, implied_kind)) is None:
             self._add_document(msgspec.json.decode(item), implied_kind)
             return
         self._documents += 1
         self.is_empty = False
         self._keep_unfinished(found, item)
-        if is_stored(found):
-            return
-        if not is_plainly_sound(found, item):
+        is_manifest = repeat is not None or not is_stored(found)
+        if repeat or (is_manifest and is_plainly_sound(found, item)):
+            if self._after_manifest and not repeat:
+                self._repeats.remember(found)
+            if type(found) is Pod:
+                self.inventory.pod_manifests.data[self.objects[-1].key] = bytes(item)
+        elif is_manifest:
             self._review(name_of(type(found)), msgspec.json.decode(item), self.objects[-1:])
-        elif type(found) is Pod:
-            self.inventory.pod_manifests[self.objects[-1].key] = bytes(item)
+        self._after_manifest = is_manifest
 
     def _decode_directly(self, item: Raw | bytes, implied_kind: str) -> KubeObject | None:
         try:
