@@ -6,13 +6,16 @@ from typing import TypeVar
 
 import msgspec
 
-from moorage.cluster.changes import NodeChange
+from moorage.cluster.changes import NodeChange, PodChange
 from moorage.cluster.journal import Journal
+from moorage.cluster.selector_index import SelectorIndex
+from moorage.cluster.shape import PodInfo
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.waking import WakeCheck, screening_filters
 from moorage.framework.events import Change
 from moorage.framework.interrupts import raise_if_interrupt
 from moorage.framework.plugin import Plugin, PreFilter
+from moorage.objects.selectors import Selector
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -26,6 +29,8 @@ class _Bucket(msgspec.Struct, eq=False):
     """None stands for every change."""
     only_node: str
     """If not empty, what happens on other nodes cannot help these pods, as with a DaemonSet's."""
+    awaited: list[Selector]
+    """These stand in for `PodChange.ADDED`, if only the arrival of certain pods can help."""
     entries: dict[QueuedPod, str] = msgspec.field(default_factory=dict)
     """Each with its nominated node, if it has one."""
     by_nomination: dict[str, dict[QueuedPod, None]] = msgspec.field(default_factory=dict)
@@ -63,14 +68,15 @@ class Parking:
         """By change, and by the only node that matters, if one does."""
         self._by_screen: dict[str, dict[Hashable, dict[_Bucket, None]]] = {}
         """By the only node that matters, and then by `_Bucket.screen`."""
+        self._awaiting: SelectorIndex[tuple[_Bucket, Selector]] = SelectorIndex()
 
     def __bool__(self) -> bool:
-        return bool(self._buckets or self._listening or self._by_screen)
+        return bool(self._buckets or self._listening or self._by_screen or self._awaiting)
 
     def add(self, entry: QueuedPod) -> None:
         screen = likeness(entry, screening_filters(entry))
         key = (screen, likeness(entry, entry.rejectors), entry.pod.priority, entry.state)
-        bucket = self._buckets.get(key) or _Bucket(key, screen, _listens(entry), _only_node(entry))
+        bucket = self._buckets.get(key) or _new_bucket(key, screen, entry)
         self._join(bucket, entry, entry.profile.cluster.nominated_node(entry.pod.key))
 
     def _join(self, bucket: _Bucket, entry: QueuedPod, node: str) -> None:
@@ -80,6 +86,8 @@ class Parking:
             self._by_screen.setdefault(bucket.only_node, {}).setdefault(bucket.screen, {})[bucket] = None
             for subject in bucket.subjects:
                 self._listening.setdefault(subject, {})[bucket] = None
+            for selector in bucket.awaited:
+                self._awaiting.add((bucket, selector), selector)
         bucket.entries[entry] = node
         bucket.by_nomination.setdefault(node, {})[entry] = None
         self.bucket_of[entry] = bucket
@@ -97,6 +105,8 @@ class Parking:
                 del self._by_screen[bucket.only_node]
             for subject in bucket.subjects:
                 unlist(self._listening, subject, bucket)
+            for selector in bucket.awaited:
+                self._awaiting.discard((bucket, selector))
 
     def woken(self, check: WakeCheck) -> Iterator[tuple[QueuedPod, str]]:
         """Each pod that the event wakes, with the plugin that says so. The caller moves them."""
@@ -109,6 +119,9 @@ class Parking:
             for alike in self._by_screen.get(node, {}).values() if check.updates_node else ():
                 if check.opens_node(next(iter(alike)).sample):
                     buckets |= alike
+        if PodChange.ADDED in changes and isinstance(placed := check.event.new, PodInfo):
+            for bucket, _ in self._awaiting.matching(placed.shape.tags):
+                buckets[bucket] = None
         for bucket in buckets:
             yield from bucket.woken(check)
 
@@ -128,6 +141,24 @@ def likeness(entry: QueuedPod, plugins: Sequence[Plugin]) -> Hashable:
         raise_if_interrupt(error)
         return entry
     return entry if None in keys else (tuple(plugins), keys)
+
+
+def _new_bucket(key: Hashable, screen: Hashable, entry: QueuedPod) -> _Bucket:
+    listens, awaited = _listens(entry), _awaited(entry)
+    if awaited is not None:
+        listens -= {PodChange.ADDED}
+    return _Bucket(key, screen, listens, _only_node(entry), awaited or [])
+
+
+def _awaited(entry: QueuedPod) -> list[Selector] | None:
+    """None if the arrival of any pod may help."""
+    awaited: list[Selector] = []
+    for plugin in entry.rejectors:
+        if plugin.reads is None or PodChange.ADDED in plugin.reads:
+            if not plugin.awaited_pods or (selectors := plugin.awaited_pods(entry.pod)) is None:
+                return None
+            awaited += selectors
+    return awaited
 
 
 def _listens(entry: QueuedPod) -> frozenset[Change | None]:

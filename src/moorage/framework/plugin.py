@@ -32,6 +32,7 @@ from moorage.framework.results import (
 from moorage.framework.waiting import WaitingPod
 from moorage.objects.meta import KubeObject, Struct
 from moorage.objects.requests import Amounts
+from moorage.objects.selectors import Selector
 
 if TYPE_CHECKING:
     from moorage.cluster.usage import Usage, Usages
@@ -44,6 +45,7 @@ _PROMISES = {
     "scores_by_requests": ("score",),
     "filters_by_requests": ("filter",),
     "explained_by_filters": ("reserve", "permit", "pre_bind"),
+    "awaited_pods": ("hint", "key"),
     "journaled": ("reserve", "unreserve"),
     "only_for": ("pre_filter", "filter", "score", "normalize", "reserve", "permit", "pre_bind", "post_bind"),
 }
@@ -134,6 +136,9 @@ class Plugin(ABC):
 
     config_warnings: Sequence[str] = ()
     """What its `args` ask for in vain."""
+
+    awaited_pods: Callable[[PodInfo], Sequence[Selector] | None] | None = None
+    """Gives selectors of which a pod's tags must match one for `hint` to care that it was placed; None for any pod."""
 
     profile: Any
     """The `Profile` that it belongs to, set once that is built. A plugin that uses it annotates it, as with `args`."""

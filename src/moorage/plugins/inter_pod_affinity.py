@@ -69,6 +69,13 @@ class InterPodAffinity(Filter, Score):
             term.kind == "anti-affinity" and term.selector.matches(pod.labels) for term in gone.terms
         )
 
+    def awaited_pods(self, pod: PodInfo) -> list[Selector] | None:
+        """Namespaces may change their labels while the pod waits."""
+        own = self._own_terms(pod)
+        if any(term.namespace_selector for term in own.affinity):
+            return None
+        return [own.partners] if own.affinity else []
+
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
         if not self._is_concerned(pod):
             return

@@ -16,6 +16,7 @@ from moorage.framework.reasons import Code, because
 from moorage.framework.results import MAX_SCORE, Rejection, Scores
 from moorage.objects.affinity import TopologySpreadConstraint
 from moorage.objects.node import HOSTNAME, ZONE
+from moorage.objects.selectors import Selector
 from moorage.plugins.spread_constraints import SELECTING_KINDS, Constraint, ConstraintFinder
 
 _SKEWED, _UNLABELLED = because(Code.SPREAD_SKEW), because(Code.SPREAD_LABEL_MISSING)
@@ -60,6 +61,10 @@ class PodTopologySpread(Filter, Score):
             return not pod.spec.topology_spread_constraints
         others = [other for other in (event.old, event.new) if isinstance(other, PodInfo)]
         return not others or any(c.matches.matches(o.shape.tags) for c in self._constraints(pod).hard for o in others)
+
+    def awaited_pods(self, pod: PodInfo) -> list[Selector] | None:
+        """The default constraints' selectors may change while the pod waits."""
+        return [c.matches for c in self._constraints(pod).hard] if pod.spec.topology_spread_constraints else None
 
     def filter(self, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
         constraints = self._constraints(pod).hard
