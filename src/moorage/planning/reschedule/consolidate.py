@@ -1,6 +1,6 @@
 """The fourth goal: empties nodes. They are closed meanwhile, as the scheduler would otherwise fill them first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from contextlib import ExitStack
 
 import numpy as np
@@ -19,7 +19,11 @@ KEEP_NODE = (DO_NOT_DISRUPT, "cluster-autoscaler.kubernetes.io/scale-down-disabl
 
 def tenants(draft: Draft, node: str) -> list[PodInfo]:
     """The pods that keep a node in use."""
-    return [pod for pod in draft.cluster.pods_on(node) if not is_resident(pod) and not pod.object.terminating]
+    return list(filter(_is_tenant, draft.cluster.pods_on(node)))
+
+
+def _is_tenant(pod: PodInfo) -> bool:
+    return not (pod.object.terminating or is_resident(pod))
 
 
 def consolidate(draft: Draft) -> dict[str, str]:
@@ -87,7 +91,7 @@ def _empty_in_turn(draft: Draft, candidates: Sequence[str]) -> tuple[list[str], 
             draft.report("Trying the other nodes", done, len(candidates))
             if node in closed:
                 continue
-            if objection := _empty(draft, node, closed | {node}):
+            if objection := _empty(draft, node, closed):
                 unhelped[objection.pod or tenants(draft, node)[0].key] = f"keeps {node} in use: {objection.about_it}"
             else:
                 stack.enter_context(draft.closing([node]))
@@ -97,17 +101,18 @@ def _empty_in_turn(draft: Draft, candidates: Sequence[str]) -> tuple[list[str], 
 
 
 def _vacant(draft: Draft, nodes: Sequence[str]) -> list[str]:
-    return [node for node in nodes if not tenants(draft, node)]
+    return [node for node in nodes if not any(map(_is_tenant, draft.cluster.pods_on(node)))]
 
 
 def _immovable(draft: Draft, pods: Sequence[PodInfo]) -> Objection | None:
     return next(filter(None, (draft.objection(pod.key, "consolidate") for pod in pods)), None)
 
 
-def _empty(draft: Draft, node: str, closed: Collection[str]) -> Objection | None:
+def _empty(draft: Draft, node: str, closed: Set[str]) -> Objection | None:
     pods = sorted(tenants(draft, node), key=lambda pod: (size(pod), pod.key), reverse=True)
     if objection := _immovable(draft, pods):
         return objection
+    closed = closed if node in closed else closed | {node}
     step = PlanStep("consolidate", f"empties {node}", [[pod.key] for pod in pods], closed=closed, empties=node)
     with draft.cluster.trial() as trial:
         if objection := draft.take(step):

@@ -1,7 +1,7 @@
 """What a plan has cost each workload so far, and so whether it can spare another pod."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -110,13 +110,17 @@ class Disruption:
             return harm
         if isinstance(workload, StatefulSet) and not all(map(self._ready, predecessors(workload, pod.key))):
             return "would not be replaced until the earlier pods of its StatefulSet are ready"
-        if self._ready(pod.key) and not self._policy.move_only_replicas:
-            family = owners.family(owners.parent(ref) or ref)
-            if not any(
-                key != pod.key and self._ready(key) for relative in family for key in owners.pods(relative).active
-            ):
-                return NeedsFlag("is its workload's only ready replica", "--move-only-replicas")
+        others = (key for key in self._relatives(ref) if key != pod.key)
+        if self._ready(pod.key) and not self._policy.move_only_replicas and not any(map(self._ready, others)):
+            return NeedsFlag("is its workload's only ready replica", "--move-only-replicas")
         return None
+
+    def _relatives(self, ref: Ref) -> Iterator[str]:
+        """The active pods of its workload. Its own come first, and mostly settle the question."""
+        owners = self._simulated.owners
+        yield from owners.pods(ref).active
+        for relative in owners.family(owners.parent(ref) or ref):
+            yield from owners.pods(relative).active
 
     def _failures_of(self, job: Ref) -> Failures:
         return self._failures.get(job) or self._jobs.failures(job)

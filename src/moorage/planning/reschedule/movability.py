@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from moorage.cluster.nodes import Nodes
-from moorage.cluster.shape import PodInfo
+from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.engine.extenders import manages
 from moorage.objects.node import HOSTNAME
 from moorage.objects.pod import MIRROR, Pod, PodSpec
@@ -48,6 +48,7 @@ class Movability:
     def __init__(self, simulated: SimulatedCluster, policy: Policy) -> None:
         self._simulated, self._policy, self._cluster = simulated, policy, simulated.engine.cluster
         self._by_shape: dict[tuple[object, bool], str | NeedsFlag | None] = {}
+        self._movable: set[tuple[PodInfo, bool]] = set()
         self._replacements: dict[str, PodInfo | None] = {}
 
     def bars_shape(self, pod: PodInfo, urgent: bool) -> str | NeedsFlag | None:
@@ -57,7 +58,12 @@ class Movability:
         return self._by_shape[pod.shape, urgent]
 
     def bars(self, pod: PodInfo, urgent: bool) -> str | NeedsFlag | None:
-        return self.bars_shape(pod, urgent) or self.bars_pod(pod, urgent) or self._bars_replacement(pod, urgent)
+        if (pod, urgent) in self._movable:
+            return None
+        reason = self.bars_shape(pod, urgent) or self.bars_pod(pod, urgent) or self._bars_replacement(pod, urgent)
+        if not (reason or pod.features & VOLUMES):  # what its claims are tied to may change
+            self._movable.add((pod, urgent))
+        return reason
 
     def extended(self, pod: PodInfo) -> bool:
         extenders = self._simulated.engine.configuration.extenders

@@ -26,6 +26,7 @@ from moorage.planning.explain.fixes.steps import (
 )
 from moorage.planning.obstacles import listed
 from moorage.planning.outcome import plural
+from moorage.simulation.store import Index
 
 Rules = Literal["pod_affinity", "pod_anti_affinity"]
 
@@ -115,14 +116,30 @@ def _without_required_anti_affinity(pod: Pod) -> Pod:
     return with_spec(pod, affinity=replace(pod.spec.affinity, pod_anti_affinity=PodAffinity((), preferred)))
 
 
+class _LabelValues(Index):
+    """Those that pods have, found when a label is first asked about."""
+
+    kinds = (Pod,)
+
+    def build(self) -> None:
+        self._by_key: dict[str, list[str]] = {}
+
+    def of(self, key: str) -> list[str]:
+        if key not in self._by_key:
+            self._by_key[key] = sorted({pod.metadata.labels.get(key, "") for pod in self.store.all(Pod).values()})
+        return self._by_key[key]
+
+    def changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._by_key.clear()
+
+
 def _corrected(stuck: StuckPod, term: PodAffinityTerm) -> tuple[str, PodAffinityTerm] | None:
     if meant := misspelling_of(term.topology_key, stuck.cluster.nodes.labels):
         return f"topologyKey from {term.topology_key} to {meant}", replace(term, topology_key=meant)
     selector = term.label_selector
     cost = len(stuck.simulated.pods) // 50  # to look up a label is that much quicker than to compare spellings
     for key, value in stuck.effort.each(selector.match_labels.items() if selector else (), 1 + cost):
-        values = {pod.metadata.labels.get(key, "") for pod in stuck.simulated.pods.values()}
-        if selector and (meant := misspelling_of(value, sorted(values))):
+        if selector and (meant := misspelling_of(value, stuck.simulated.store.index(_LabelValues).of(key))):
             corrected = replace(selector, match_labels=selector.match_labels | {key: meant})
             return f"{value} to {meant}", replace(term, label_selector=corrected)
     return None
