@@ -67,7 +67,7 @@ def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -
     with rare_collection():
         simulated = load_simulated(files, {**options, "progress": None}, changes, more_changes=True, whole=False)
         list_for_page(simulated, options)
-    return simulation.lose_each(simulated, changes, label, options.get("progress"))
+        return simulation.lose_each(simulated, changes, label, options.get("progress"))
 
 
 def explain(
@@ -95,14 +95,15 @@ def capacity(
 
     changes = changes_in(options)
     options.setdefault("preemption", False)
-    if of and not nodes_like:
-        simulated = load_simulated(files, options, changes, whole=False, named=[of])
-        list_for_page(simulated, options)
-        return more_replicas(simulated, changes, of)
-    if nodes_like and not of:
-        simulated = load_simulated(files, {**options, "progress": None}, changes, adding_nodes=True, whole=False)
-        list_for_page(simulated, options)
-        return nodes_needed(simulated, changes, nodes_like, options.get("progress"))
+    with rare_collection():
+        if of and not nodes_like:
+            simulated = load_simulated(files, options, changes, whole=False, named=[of])
+            list_for_page(simulated, options)
+            return more_replicas(simulated, changes, of)
+        if nodes_like and not of:
+            simulated = load_simulated(files, {**options, "progress": None}, changes, adding_nodes=True, whole=False)
+            list_for_page(simulated, options)
+            return nodes_needed(simulated, changes, nodes_like, options.get("progress"))
     raise InputError("give either --of OWNER or --nodes-like NODE")
 
 

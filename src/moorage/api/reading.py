@@ -84,6 +84,9 @@ def load_simulated(
             server=server,
             force_conflicts=options.get("force_conflicts", False),
         )
+        if not gc.get_freeze_count():  # this files it all as old at once, or the next collection would search it
+            gc.freeze()
+            gc.unfreeze()
     simulated.scheduler.progress = options.get("progress")
     if not options.get("autoscaler", True):
         simulated.autoscalers.disable()

@@ -14,6 +14,8 @@ V = TypeVar("V")
 class Trial(msgspec.Struct, eq=False):
     undo: list[Callable[[], object]] = msgspec.field(default_factory=list)
     committed: bool = False
+    saved: set[object] = msgspec.field(default_factory=set)
+    """What `undo` already restores whole, so that further changes to it need not be logged."""
 
     def commit(self) -> None:
         self.committed = True

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from moorage.cluster.selector_index import SelectorIndex
 from moorage.cluster.shape import Shape, in_namespaces
@@ -42,7 +42,7 @@ class ObjectTable:
         else:
             objects[key] = new
         self.versions[kind] += 1
-        if kind in self._selecting:
+        if kind in self._selecting and not (old and new and _selects(old) == _selects(new)):
             self._selecting[kind].discard(key)
             self._index(key, new)
         return old
@@ -50,6 +50,10 @@ class ObjectTable:
     def _index(self, key: str, new: KubeObject | None) -> None:
         if isinstance(new, Service | PodDisruptionBudget):
             self._selecting[type(new)].add(key, _selector(new).narrowed([in_namespaces(new.namespace)]))
+
+
+def _selects(selecting: Any) -> object:
+    return selecting.spec.selector
 
 
 def _selector(selecting: Service | PodDisruptionBudget) -> Selector:

@@ -176,16 +176,22 @@ class Shapes:
         self._numbers = itertools.count(1)
         self.group_priorities: dict[str, GroupPriority] = {}
         """By the key of a group that has one. It stands in for its members' own."""
+        self.kept: list[Shape] | None = None
+        """Set it to keep new shapes alive, for trials that would otherwise each make the same ones again."""
 
     def parse(self, pod: Pod, earlier: PodInfo | None = None) -> PodInfo:
-        """`earlier` is another version of the pod. If it has only been bound since, that saves most of the work."""
+        """`earlier` is another version of the pod. If it has only been bound or got conditions, that saves work."""
         if self.group_priorities and (priority := self.group_priorities.get(group_key(pod))):
             pod = priority.given_to(pod)
         meta, spec, status = pod.metadata, pod.spec, pod.status
         fields = _spec_fields(spec)
         if earlier is not None:
             old = earlier.object
-            if old.metadata is meta and old.status is status and _spec_fields(old.spec) == fields:
+            if (
+                old.metadata is meta
+                and _spec_fields(old.spec) == fields
+                and (old.status is status or _are_twins(pod, old))
+            ):
                 return PodInfo(pod, earlier.shape)
         owner = meta.controller if meta.owner_references else None
         resized: object
@@ -199,6 +205,8 @@ class Shapes:
         shape = self._known.get(key)
         if shape is None:
             shape = self._known[key] = Shape(next(self._numbers), pod, self._release)
+            if self.kept is not None:
+                self.kept.append(shape)
         return PodInfo(pod, shape)
 
     def parse_all(self, pods: Iterable[Pod]) -> Iterator[PodInfo]:

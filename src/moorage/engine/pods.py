@@ -39,7 +39,9 @@ class PodTracker:
             return
         self._journal.put(self.known, key, pod)
         entry = self._queue.entries.get(key)
-        info = self._context.cluster.shapes.parse(pod, entry.pod if entry else None)
+        cluster = self._context.cluster
+        earlier = entry or cluster.pods.placed.get(key)
+        info = cluster.shapes.parse(pod, earlier.pod if earlier else None)
         if pod.spec.node_name:
             self._bound(info, entry)
         elif entry is not None:

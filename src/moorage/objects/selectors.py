@@ -57,7 +57,11 @@ class Selector(msgspec.Struct, frozen=True, cache_hash=True):
         return cls(frozenset(Requirement(key, "In", frozenset((value,))) for key, value in labels.items()))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+        for requirement in self.requirements:
+            key, operator, values = requirement
+            if not (labels.get(key) in values if operator == "In" else requirement.accepts(labels.get(key))):
+                return False
+        return True
 
     def narrowed(self, requirements: Iterable[Requirement]) -> "Selector":
         return Selector(self.requirements.union(requirements))

@@ -304,7 +304,7 @@ def new_pod(
     metadata = ObjectMeta(
         name,
         owner.namespace,
-        labels={**template.metadata.labels, **labels},
+        labels={**template.metadata.labels, **labels} if labels else template.metadata.labels,
         annotations=template.metadata.annotations,
         owner_references=(reference_to(owner),),
     )

@@ -63,6 +63,7 @@ def lose_each(simulated: SimulatedCluster, changes: Changes, label: str, progres
     reached: set[Ref] = set()
     simulated.store.watch(Pod, lambda old, new: reached.add(simulated.owners.owner(new or old)))
 
+    simulated.engine.cluster.shapes.kept = []
     losses: list[Loss] = []
     warnings: dict[str, None] = {}
     assumed: dict[str, None] = {}

@@ -16,20 +16,23 @@ class BudgetSelectors(Index):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._selectors: SelectorIndex[str] = SelectorIndex()
-        self._latest: tuple[str | None, dict[str, str], list[str]] = (None, {}, [])
-        """The last question and its answer, since one write asks it several times and replicas come together."""
+        self._found: dict[tuple[str, int], tuple[list[str], object]] = {}
+        """By namespace and the identity of the labels, which replicas share. They are kept, so that it stays theirs."""
 
     def matching(self, pod: Pod) -> list[str]:
         """The budgets' keys, in order."""
         labels, namespace = pod.metadata.labels, pod.metadata.namespace
-        if self._latest[:2] != (namespace, labels):
-            self._latest = namespace, labels, sorted(self._selectors.matching({**labels, NAMESPACE: namespace}))
-        return self._latest[2]
+        if (found := self._found.get((namespace, id(labels)))) is None:
+            if len(self._found) > len(self.store.all(Pod)):
+                self._found.clear()
+            keys = sorted(self._selectors.matching({**labels, NAMESPACE: namespace}))
+            found = self._found[namespace, id(labels)] = keys, labels
+        return found[0]
 
     def changed(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
         if selects_the_same(old, new):
             return
-        self._latest = (None, {}, [])
+        self._found.clear()
         if old:
             self._selectors.discard(old.key)
         if new:

@@ -22,6 +22,7 @@ _CHILD_KINDS = dict.fromkeys(WORKLOAD_KINDS, "") | {
 
 So owners form neither cycles nor long chains. A kind that is not modelled, such as an operator's, may control any.
 """
+_new_tuple = tuple.__new__  # at a third of the cost of calling a NamedTuple
 _owned_by = attrgetter("metadata.owner_references", "metadata.namespace")
 
 
@@ -48,12 +49,16 @@ class Ref(NamedTuple):
 def controller_of(found: KubeObject) -> Ref | None:
     """A mirror pod names its node as its controller, which is not one."""
     metadata = found.metadata
-    reference = metadata.controller if metadata.owner_references else None
-    if reference is None or reference.kind == "Node":
+    for reference in metadata.owner_references:  # as `metadata.controller`, which every write of a pod would ask often
+        if reference.controller:
+            break
+    else:
+        return None
+    if reference.kind == "Node":
         return None
     if type(found) is not Pod and _CHILD_KINDS.get(reference.kind, kind := type(found).__name__) != kind:
         return None
-    return Ref(metadata.namespace, reference.kind, reference.name)
+    return _new_tuple(Ref, (metadata.namespace, reference.kind, reference.name))
 
 
 def by_controller(pods: Iterable[Pod]) -> Iterator[tuple[Ref | None, list[Pod]]]:
@@ -93,6 +98,13 @@ class OwnedPods:
     @property
     def ready(self) -> int:
         return len(self.active) - len(self.unready)
+
+    def replace(self, old: Pod, new: Pod) -> None:
+        key = new.key
+        for group in self.groups_of(old):
+            del group[key]
+        for group in self.groups_of(new):
+            group[key] = new
 
     def groups_of(self, pod: Pod) -> tuple[dict[str, Pod], ...]:
         if not pod.active:
@@ -176,6 +188,9 @@ class Owners(Index):
         return sorted(self._workloads.keys() | self._resources.keys() | self._pods.keys() | self._children.keys())
 
     def changed(self, old: Pod | Workload | CustomResource | None, new: Pod | Workload | CustomResource | None) -> None:
+        if type(old) is Pod and type(new) is Pod and _owned_by(old) == _owned_by(new) and (ref := controller_of(new)):
+            self._pods[ref].replace(old, new)
+            return
         if isinstance(old, Pod):
             self._remove_pod(old)
         elif isinstance(old, CustomResource):

@@ -24,7 +24,7 @@ def only_deletions(watcher: WatcherT) -> WatcherT:
 
 
 class Index:
-    """Something worked out from the objects alone. A rollback reaches it as the opposite changes."""
+    """Something worked out from the objects alone. A rollback reaches it as one change back for each object."""
 
     kinds: ClassVar[tuple[type[KubeObject], ...]]
 
@@ -126,14 +126,17 @@ class Store:
     def _write(self, kind: type, key: str, new: KubeObject | None, serial: int) -> KubeObject | None:
         objects: dict[str, KubeObject] = self._objects[kind]
         old = objects.get(key)
-        if new is None:
-            del objects[key], self._serials[kind][key]
-        else:
+        if new is not None:
             objects[key], self._serials[kind][key] = new, serial
+        elif old is not None:
+            del objects[key], self._serials[kind][key]
+        else:  # a trial both made and deleted it
+            return None
         for indexer in self._indexers[kind]:
             indexer(old, new)
-        if self.journal.current:
-            self.journal.on_rollback(partial(self._write, kind, key, old, serial))
+        if (trial := self.journal.current) and (kind, key) not in trial.saved:
+            trial.saved.add((kind, key))
+            trial.undo.append(partial(self._write, kind, key, old, serial))
         return old
 
     def _notify(self, kind: type, old: KubeObject | None, new: KubeObject | None) -> None:

@@ -29,7 +29,7 @@ from moorage.simulation.admission.webhooks.evidence import Evidence
 from moorage.simulation.admission.webhooks.mutator import Mutator
 from moorage.simulation.admission.workload_validation import validate_workload
 from moorage.simulation.history import History
-from moorage.simulation.owners import Owners
+from moorage.simulation.owners import Owners, Ref, controller_of
 from moorage.simulation.store import Index, Store, namespace_of
 
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -67,6 +67,8 @@ class Admission:
         self._mutator = Mutator(store, history, evidence)
         self._store, self._history, self._evidence = store, history, evidence
         self._runtime_classes, self._ranges = store.all(RuntimeClass), store.all(LimitRange)
+        self._finished: dict[Ref | None, tuple[tuple[object, ...], PodSpec]] = {}
+        """By controller, the latest arguments of `_finish` and its answer."""
 
     def ask(self, server: Server) -> None:
         """From now on, new pods are shown to a live API server."""
@@ -102,22 +104,32 @@ class Admission:
             spec = self._with_runtime_class(spec)
         if pod.spec.overhead:
             self._check_overhead(pod.spec)
-        priority = self._priority_class(spec)
-        validate_pod(spec, meta.labels, self._release)
+        question, controller = (spec, meta.labels, ranges, self._priority_class(spec)), controller_of(pod)
+        known = self._finished.get(controller)
+        if known is None or known[0] != question:
+            if len(self._finished) > len(self._store.all(Pod)):  # controllers come and go
+                self._finished.clear()
+            known = self._finished[controller] = question, self._finish(*question)
+        pod = Pod(meta, known[1], pod.status)
+        quota.check(self._store, self._release, pod, replacing)
+        return pod
+
+    def _finish(
+        self, spec: PodSpec, labels: dict[str, str], ranges: list[LimitRange], priority: PriorityClass
+    ) -> PodSpec:
+        """The checks and defaults that rest on nothing else, so that they are done once for a template."""
+        validate_pod(spec, labels, self._release)
         if ranges:
             limit_range.check_pod(spec, ranges)
-        spec = replace(
+        return replace(
             spec,
             priority=priority.value if spec.priority is None else spec.priority,
             priority_class_name=spec.priority_class_name or priority.metadata.name,
             preemption_policy=spec.preemption_policy or priority.preemption_policy,
             scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
             tolerations=defaults.default_tolerations(spec.tolerations),
-            affinity=defaults.merge_label_keys(spec.affinity, meta.labels),
+            affinity=defaults.merge_label_keys(spec.affinity, labels),
         )
-        pod = replace(pod, spec=spec)
-        quota.check(self._store, self._release, pod, replacing)
-        return pod
 
     def claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         if claim.spec.storage_class_name is None and BETA_STORAGE_CLASS not in claim.metadata.annotations:

@@ -22,7 +22,7 @@ _NO_AFFINITY = PodSpec().affinity
 def with_resource_defaults(spec: PodSpec) -> PodSpec:
     """Limits stand in for missing requests, and on the host's network every port is a host port."""
     for container in spec.containers + spec.init_containers:
-        if container.resources.limits or spec.host_network:
+        if spec.host_network or not container.resources.limits.keys() <= container.resources.requests.keys():
             spec = replace(
                 spec,
                 containers=tuple(_container(c, spec.host_network) for c in spec.containers),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import msgspec
@@ -59,7 +60,7 @@ class Controller(ABC):
 class PodOwnerController(Controller):
     """A controller that makes pods. An owner is also reconciled whenever one of its pods changes or goes."""
 
-    @property
+    @cached_property
     def owners(self) -> Owners:
         return self.store.index(Owners)
 

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -30,12 +31,11 @@ class _Coverage(msgspec.Struct):
     shared: set[str] = msgspec.field(default_factory=set)
     """The nodes with more than one."""
     eligible: set[str] | None = None
-    """None when the nodes or the DaemonSet have changed since it was worked out."""
+    """None when the DaemonSet has changed since it was worked out."""
+    changed_nodes: set[str] = msgspec.field(default_factory=set)
+    """Those for which it must be worked out again."""
     vacant: set[str] = msgspec.field(default_factory=set)
     """The eligible nodes without a pod."""
-
-    def invalidate(self) -> None:
-        self.eligible = None
 
 
 class _Coverages(Index):
@@ -49,13 +49,16 @@ class _Coverages(Index):
         super().add_all(kind, pods_of(objects, "DaemonSet") if kind is Pod else ())
 
     def changed(self, old: Pod | Node | DaemonSet | None, new: Pod | Node | DaemonSet | None) -> None:
-        if isinstance(old, Pod):
-            self._count(old, present=False)
-        if isinstance(new, Pod):
-            self._count(new, present=True)
-        elif not isinstance(old, Pod):
+        if isinstance(found := new or old, Pod):
+            if isinstance(old, Pod) and old.of_daemon_set:
+                self._count(old, present=False)
+            if new and found.of_daemon_set:
+                self._count(found, present=True)
+        elif isinstance(found, Node):
             for coverage in self.of.values():
-                coverage.invalidate()
+                coverage.changed_nodes.add(found.name)
+        elif isinstance(found, DaemonSet):
+            self.of[Ref.of(found)].eligible = None
 
     def _count(self, pod: Pod, *, present: bool) -> None:
         ref = controller_of(pod)
@@ -84,7 +87,7 @@ class DaemonSetController(RevisionedController[DaemonSet]):
     def reconcile(self, ref: Ref) -> None:
         workload, coverage = self.workload(ref), self.store.index(_Coverages).of[ref]
         self.note_rollout(ref)
-        eligible = self._survey(workload, coverage) if coverage.eligible is None else coverage.eligible
+        eligible = self._survey(workload, coverage)
         strategy = workload.spec.update_strategy
         surge = resolve(strategy.rolling_update.max_surge or 0, len(eligible), round_up=True)
         self._prune(workload, coverage, surge=bool(surge))
@@ -105,7 +108,8 @@ class DaemonSetController(RevisionedController[DaemonSet]):
 
     def has_pods_to_replace(self, ref: Ref) -> bool:
         """Only the nodes that should have a pod count."""
-        eligible = self._names(eligibility(self.workload(ref), Nodes(self.context.columns))[0])
+        nodes = Nodes(self.context.columns)
+        eligible = self._names(nodes, eligibility(self.workload(ref), nodes)[0])
         outdated = map(self.store.all(Pod).__getitem__, self.outdated_pods(ref))
         return any(target_node(pod) in eligible for pod in (*outdated, *self.stranded_pods(ref)))
 
@@ -119,19 +123,31 @@ class DaemonSetController(RevisionedController[DaemonSet]):
 
     def _survey(self, workload: DaemonSet, coverage: _Coverage) -> set[str]:
         """Finds the nodes that should have a pod, and deletes the pods that should not be where they are."""
-        nodes = Nodes(self.context.columns)
+        columns = self.context.columns
+        if coverage.eligible is None:
+            nodes, coverage.eligible, coverage.vacant = Nodes(columns), set(), set()
+        elif changed := coverage.changed_nodes:
+            row_of = columns.nodes.row_of
+            nodes = Nodes(columns, np.array([row_of[name] for name in changed if name in row_of], np.int64))
+            coverage.eligible -= changed
+            coverage.vacant -= changed
+        else:
+            return coverage.eligible
+        coverage.changed_nodes.clear()
         should_run, may_stay = eligibility(workload, nodes)
-        for node in sorted(coverage.pods.keys() & self._names(nodes.exists & ~may_stay)):
+        for node in sorted(self._names(nodes, nodes.exists & ~may_stay) & coverage.pods.keys()):
             for pod in self.store.oldest_first(coverage.pods[node].values()):
                 if pod.active:
                     self.api.delete_pod(pod)
-                    self.store.journal.on_rollback(coverage.invalidate)  # the pod would be back, and unnoticed
-        coverage.eligible = self._names(should_run)
-        coverage.vacant = coverage.eligible - coverage.pods.keys()
+                    # The pod would be back, and unnoticed.
+                    self.store.journal.on_rollback(partial(coverage.changed_nodes.add, node))
+        eligible = self._names(nodes, should_run)
+        coverage.eligible |= eligible
+        coverage.vacant |= eligible.difference(coverage.pods)
         return coverage.eligible
 
-    def _names(self, mask: Mask) -> set[str]:
-        return set(map(self.context.columns.nodes.names.__getitem__, np.flatnonzero(mask).tolist()))
+    def _names(self, nodes: Nodes, mask: Mask) -> set[str]:
+        return set(map(self.context.columns.nodes.names.__getitem__, nodes.rows[mask].tolist()))
 
     def _prune(self, workload: DaemonSet, coverage: _Coverage, *, surge: bool) -> None:
         """A node keeps one pod; in a surge, also a Ready old one until the new one is Ready."""

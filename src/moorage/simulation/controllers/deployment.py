@@ -22,10 +22,34 @@ from moorage.objects.workloads import (
     wanted,
 )
 from moorage.simulation.controllers.rollouts import RolloutController
-from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.owners import Owners, Ref, controller_of
+from moorage.simulation.store import Index
 
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
+
+
+class _Revisions(Index):
+    """Each Deployment's ReplicaSets, sorted when they are asked for. Every change to one of its pods asks."""
+
+    kinds = (Deployment, ReplicaSet)
+
+    def build(self) -> None:
+        self._known: dict[Ref | None, tuple[ReplicaSet | None, list[ReplicaSet]]] = {}
+
+    def of(self, ref: Ref) -> tuple[ReplicaSet | None, list[ReplicaSet]]:
+        """That of the present template, and the others, oldest first."""
+        if (known := self._known.get(ref)) is None:
+            owned = [found for found in self.store.index(Owners).children(ref) if isinstance(found, ReplicaSet)]
+            owned.sort(key=_created)
+            digest = template_digest(self.store.all(Deployment)[ref.key])
+            new = max((found for found in owned if template_digest(found) == digest), key=_size, default=None)
+            known = self._known[ref] = new, [found for found in owned if found is not new]
+        return known
+
+    def changed(self, old: Deployment | ReplicaSet | None, new: Deployment | ReplicaSet | None) -> None:
+        for found in filter(None, (old, new)):
+            self._known.pop(Ref.of(found) if isinstance(found, Deployment) else controller_of(found), None)
 
 
 class DeploymentController(RolloutController[Deployment]):
@@ -53,12 +77,7 @@ class DeploymentController(RolloutController[Deployment]):
         return any(controller_of(pod) == Ref.of(old) for old in self._replica_sets(ref)[1])
 
     def _replica_sets(self, ref: Ref) -> tuple[ReplicaSet | None, list[ReplicaSet]]:
-        """That of the present template, and the others, oldest first."""
-        owned = [found for found in self.owners.children(ref) if isinstance(found, ReplicaSet)]
-        owned.sort(key=_created)
-        digest = template_digest(self.workload(ref))
-        new = max((found for found in owned if template_digest(found) == digest), key=_size, default=None)
-        return new, [found for found in owned if found is not new]
+        return self.store.index(_Revisions).of(ref)
 
     def _scale(self, deployment: Deployment, new: ReplicaSet | None, active: Sequence[ReplicaSet]) -> None:
         """Follows a change of `replicas` without advancing a rollout."""

@@ -1,6 +1,8 @@
 """The disruption controller: each budget's status. One that the input gives holds until a pod of the budget changes."""
 
 from collections import Counter, defaultdict
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +20,7 @@ from moorage.simulation.store import Index, Store
 _BUILT_IN = dict.fromkeys(("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"), True)
 _BUILT_IN |= dict.fromkeys(("DaemonSet", "Job", "CronJob", "Pod", "ConfigMap"), False)
 """Whether an owner of each kind has a scale subresource."""
+_membership = attrgetter("metadata.labels", "metadata.owner_references")
 
 
 class _NoScaleError(Exception):
@@ -27,6 +30,10 @@ class _NoScaleError(Exception):
 class _Members(msgspec.Struct):
     healthy: int = 0
     by_controller: Counter[Ref | None] = msgspec.field(default_factory=Counter)
+
+    def count(self, pod: Any, sign: int) -> None:
+        self.healthy += sign * pod.ready
+        self.by_controller[controller_of(pod)] += sign
 
 
 class _BudgetMembers(Index):
@@ -48,13 +55,18 @@ class _BudgetMembers(Index):
         return self._members[key]
 
     def changed(self, old: Pod | PodDisruptionBudget | None, new: Pod | PodDisruptionBudget | None) -> None:
-        if not isinstance(old, Pod) and not isinstance(new, Pod) and not selects_the_same(old, new):
-            self._members = None
-        for pod, sign in ((old, -1), (new, 1)):
-            if isinstance(pod, Pod) and self._members is not None:
-                for key in self._selectors.matching(pod):
-                    self._members[key].healthy += sign * pod.ready
-                    self._members[key].by_controller[controller_of(pod)] += sign
+        if not isinstance(old, Pod) and not isinstance(new, Pod):
+            if not selects_the_same(old, new):
+                self._members = None
+        elif self._members is None:
+            return
+        elif isinstance(old, Pod) and isinstance(new, Pod) and _membership(old) == _membership(new):
+            for key in self._selectors.matching(new):
+                self._members[key].healthy += new.ready - old.ready
+        else:
+            for pod, sign in ((old, -1), (new, 1)):
+                for key in self._selectors.matching(pod) if isinstance(pod, Pod) else ():
+                    self._members[key].count(pod, sign)
 
 
 class DisruptionController(Controller):
@@ -101,16 +113,17 @@ class DisruptionController(Controller):
     def _expected(self, budget: PodDisruptionBudget, members: _Members) -> int:
         """The replicas that the pods' controllers want."""
         owners, scaled = self.store.index(Owners), set()
-        for ref in filter(None, +members.by_controller):
-            parent = owners.parent(ref)
-            scaled.add(parent if parent and isinstance(owners.workload(parent), Deployment) else ref)
+        for ref, count in members.by_controller.items():
+            if ref and count:
+                parent = owners.parent(ref)
+                scaled.add(parent if parent and isinstance(owners.workload(parent), Deployment) else ref)
         return sum(self._scale(budget, ref) for ref in sorted(scaled))
 
     def _scale(self, budget: PodDisruptionBudget, ref: Ref) -> int:
         """Raises _NoScaleError."""
         owners = self.store.index(Owners)
         workload = owners.workload(ref)
-        if workload is not None and not isinstance(workload, DaemonSet | Job | CronJob):
+        if workload is not None and not isinstance(workload, (DaemonSet, Job, CronJob)):
             return wanted(workload.spec.replicas)
         scalable = workload is None and self._has_scale(ref)
         if scalable is False:

@@ -1,12 +1,12 @@
 """The taint eviction controller: a new NoExecute taint expels the pods that do not tolerate it, or not for ever."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
+from operator import itemgetter
 
 from moorage.cluster.journal import JournaledDict
 from moorage.objects.node import Node
-from moorage.objects.pod import Pod
-from moorage.objects.taints import Taint
+from moorage.objects.taints import Taint, Toleration
 from moorage.simulation.admission.defaults import UNREACHABLE
 from moorage.simulation.controllers.base import Context, Controller, Watches
 from moorage.simulation.owners import Ref
@@ -26,8 +26,8 @@ class TaintEvictionController(Controller):
         if node is None or not (taints := _expelling(node)):
             return
         for pod in pods_on(self.store, node.name):
-            taint = min(taints, key=partial(_tolerated_for, pod))
-            deadline = self._tainted_at[node.name] + _tolerated_for(pod, taint)
+            seconds, taint = _least_tolerated(pod.spec.tolerations, taints)
+            deadline = self._tainted_at[node.name] + seconds
             if pod.active and deadline <= clock.now:
                 unreachable = taint.key == UNREACHABLE
                 self.api.disrupt(pod, f"node {node.name} is unreachable" if unreachable else f"taint {taint}")
@@ -42,13 +42,18 @@ class TaintEvictionController(Controller):
             self.enqueue(Ref.of(new))
 
 
-def _expelling(node: Node) -> list[Taint]:
-    return [taint for taint in node.spec.taints if taint.effect == "NoExecute"]
+def _expelling(node: Node) -> tuple[Taint, ...]:
+    return tuple(taint for taint in node.spec.taints if taint.effect == "NoExecute")
 
 
-def _tolerated_for(pod: Pod, taint: Taint) -> float:
+@lru_cache(maxsize=256)
+def _least_tolerated(tolerations: tuple[Toleration, ...], taints: tuple[Taint, ...]) -> tuple[float, Taint]:
+    return min(((_tolerated_for(tolerations, taint), taint) for taint in taints), key=itemgetter(0))
+
+
+def _tolerated_for(tolerations: tuple[Toleration, ...], taint: Taint) -> float:
     """In seconds. Beyond a century, which is how some write "for ever", the clock would lose its precision."""
-    toleration = next((own for own in pod.spec.tolerations if own.tolerates(taint)), None)
+    toleration = next((own for own in tolerations if own.tolerates(taint)), None)
     if toleration is None:
         return 0
     return math.inf if toleration.toleration_seconds is None else max(min(toleration.toleration_seconds, 2**32), 0)
