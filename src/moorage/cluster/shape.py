@@ -41,6 +41,7 @@ _spec_fields = attrgetter(
     *("containers", "init_containers", "resources", "overhead", "priority", "node_selector"),
     *("affinity", "tolerations", "topology_spread_constraints", "host_network", "host_users", "scheduling_group"),
 )
+_demand_fields, _ports_of = attrgetter("containers", "init_containers", "resources", "overhead"), attrgetter("ports")
 _metadata_fields = attrgetter("namespace", "annotations", "owner_references", "deletion_timestamp")
 _status_fields = attrgetter("container_statuses", "init_container_statuses", "resources", "allocated_resources")
 
@@ -69,14 +70,13 @@ class AffinityTerm(msgspec.Struct, frozen=True, cache_hash=True):
     namespace_selector: Selector | None
 
 
-class Shape:
-    """Hashable by identity, so a shape is itself a cheap cache key."""
+class _Demand:
+    """What a pod's containers take of a node. The pods of a DaemonSet have a shape each, and one of these."""
 
-    def __init__(self, number: int, pod: Pod, release: KubernetesRelease) -> None:
-        self.number = number
-        self._pod = pod
-        meta, spec = pod.metadata, pod.spec
-        self.tags = {**meta.labels, NAMESPACE: meta.namespace, **({TERMINATING: ""} if pod.terminating else {})}
+    __slots__ = ("host_ports", "key", "load", "requests", "scored_requests")
+
+    def __init__(self, pod: Pod, release: KubernetesRelease) -> None:
+        spec = pod.spec
         self.requests = self.scored_requests = non_zero = pod_requests(pod, release=release)
         """`scored_requests` is what the pod adds to a node while it is being scored itself."""
         containers = spec.containers + spec.init_containers
@@ -93,10 +93,22 @@ class Shape:
             NON_ZERO_MEMORY: non_zero.get(MEMORY, 0),
         }
         """What it adds to each of its node's `requested` columns."""
-        self.requests_key = _encode((self.requests, self.scored_requests))
+        self.key = _encode((self.requests, self.scored_requests))
+        self.host_ports = frozenset(_host_ports(spec, release)) if any(map(_ports_of, containers)) else _NO_PORTS
+
+
+class Shape:
+    """Hashable by identity, so a shape is itself a cheap cache key."""
+
+    def __init__(self, number: int, pod: Pod, demand: _Demand, release: KubernetesRelease) -> None:
+        self.number = number
+        self._pod = pod
+        meta, spec = pod.metadata, pod.spec
+        self.tags = {**meta.labels, NAMESPACE: meta.namespace, **({TERMINATING: ""} if pod.terminating else {})}
+        self.requests, self.scored_requests, self.load = demand.requests, demand.scored_requests, demand.load
+        self.requests_key, self.host_ports = demand.key, demand.host_ports
         self.node_affinity_key = _encode((spec.node_selector, spec.affinity.node_affinity))
         self.terms = () if spec.affinity is _NO_AFFINITY else tuple(_affinity_terms(spec, meta.namespace))
-        self.host_ports = frozenset(_host_ports(spec, release)) if any(c.ports for c in containers) else _NO_PORTS
         self.group = group_key(pod)
         self.features = (HOST_PORTS if self.host_ports else 0) | (POD_GROUP if self.group else 0)
         self.node_features = tuple(_node_features(spec)) if release.declared_features else ()
@@ -174,6 +186,7 @@ class Shapes:
         self._release = release
         self._known: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._numbers = itertools.count(1)
+        self._latest: tuple[object, _Demand] | None = None
         self.group_priorities: dict[str, GroupPriority] = {}
         """By the key of a group that has one. It stands in for its members' own."""
         self.kept: list[Shape] | None = None
@@ -198,13 +211,14 @@ class Shapes:
         resized = resize_statuses(pod) if status.container_statuses or status.init_container_statuses else None
         if status.resources:
             resized = (resized, status.resources, status.allocated_resources)
+        resized = resized and (resized, resize_infeasible(pod))
         key = _encode((
             meta.namespace, meta.labels, pod.terminating, owner and (owner.api_version, owner.kind, owner.name),
-            fields, resized and (resized, resize_infeasible(pod)), meta.annotations.get(VOLCANO_GROUP),
+            fields, resized, meta.annotations.get(VOLCANO_GROUP),
         ))  # fmt: skip
         shape = self._known.get(key)
         if shape is None:
-            shape = self._known[key] = Shape(next(self._numbers), pod, self._release)
+            shape = self._known[key] = Shape(next(self._numbers), pod, self._demand(pod, resized), self._release)
             if self.kept is not None:
                 self.kept.append(shape)
         return PodInfo(pod, shape)
@@ -220,6 +234,12 @@ class Shapes:
 
     def __len__(self) -> int:
         return len(self._known)
+
+    def _demand(self, pod: Pod, resized: object) -> _Demand:
+        grounds = _demand_fields(pod.spec), resized
+        if self._latest is None or self._latest[0] != grounds:
+            self._latest = grounds, _Demand(pod, self._release)
+        return self._latest[1]
 
 
 def _are_twins(pod: Pod, other: Pod) -> bool:

@@ -13,7 +13,7 @@ from moorage.files.yaml import load_documents
 from moorage.files.yaml_blocks import block_documents
 
 _SPACE = re.compile(r"\s*")
-_START = re.compile(rb'\s*\{\s*"apiVersion": ?"[-./\w]+",\s*"kind": ?"\w+"')
+_START = re.compile(rb'\r?\n? *+\{\r?\n? *+"apiVersion": ?"[-./\w]+",\r?\n? *+"kind": ?"\w+"')
 
 
 class Head(msgspec.Struct, rename="camel", gc=False):
@@ -28,7 +28,7 @@ class Head(msgspec.Struct, rename="camel", gc=False):
 decode_head = msgspec.json.Decoder(Head).decode
 
 
-def kind_words(item: Raw | bytes) -> bytes:
+def kind_words(item: Raw | bytes | memoryview) -> bytes:
     """Its apiVersion and kind, as the start of an object. Most tools write them first, which spares a pass."""
     if start := _START.match(item):
         return start[0]

@@ -6,17 +6,23 @@ That is a guess until each piece has been parsed. If they all are JSON values, t
 
 import io
 import re
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, TypeVar
 
-from moorage.files.documents import Head, json_list
+import msgspec
+
+from moorage.files.documents import json_list
 from moorage.files.quirks import has_quoted_nulls, is_masked, is_plain
+
+T = TypeVar("T")
 
 BLOCK = 1 << 18
 """Small enough to stay in the processor's cache."""
 MAX_LIST_BYTES = 16 << 30
 
 _MAX_PIECE = 64 << 20
+_SLACK = 64
+"""By how many bytes the lengths of like items may differ."""
 _OPENING = re.compile(rb'"items": ?\[(\r?\n\s*)\{\s*"\w+"')
 
 
@@ -24,40 +30,59 @@ class UnusualError(Exception):
     """The file has to be read whole, which also finds the words for whatever is wrong with it."""
 
 
-def open_list(stream: IO[bytes]) -> tuple[Head, Iterator[bytes]]:
-    """The list without its items, and the pieces that should be those. Both raise UnusualError."""
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(0)
-    first = stream.read(BLOCK)
-    opening = _OPENING.search(first)
-    if opening is None or size > MAX_LIST_BYTES or has_quoted_nulls(first.decode(errors="replace")):
-        raise UnusualError
-    start = stream.seek(max(size - BLOCK, opening.end()))
-    last = stream.read(BLOCK)
-    closing = last.rfind(b"]")
-    hollow = first[: opening.end(1)] + b"{}" + last[closing:]
-    head = json_list(hollow) if closing >= 0 and is_plain(hollow) else None
-    if head is None or list(map(bytes, head.items or ())) != [b"{}"]:
-        raise UnusualError
-    return head, _pieces(stream, opening.start(1), start + closing, first[opening.start(1) : opening.end()])
-
-
-def _pieces(stream: IO[bytes], start: int, end: int, beginning: bytes) -> Iterator[bytes]:
-    """`beginning` is how an item begins, from the end of the line before it."""
-    between, wanted = b"," + beginning, BLOCK
-    while start <= end:
-        stream.seek(start)
-        block, pieces, position = stream.read(min(wanted, end - start)), [], 0
-        while (cut := block.find(between, position)) >= 0:
-            pieces.append(block[position:cut])
-            position = cut + 1
-        if len(block) < wanted:
-            pieces.append(block[position:])
-            position = wanted
-        if wanted > _MAX_PIECE or is_masked(block) or not (block.isascii() or _is_utf8(block[:position])):
+class JsonList:
+    def __init__(self, stream: IO[bytes]) -> None:
+        """Raises UnusualError."""
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
+        first = stream.read(BLOCK)
+        opening = _OPENING.search(first)
+        if opening is None or size > MAX_LIST_BYTES or has_quoted_nulls(first.decode(errors="replace")):
             raise UnusualError
-        yield from pieces
-        start, wanted = start + position, BLOCK if pieces else 2 * wanted
+        start = stream.seek(max(size - BLOCK, opening.end()))
+        last = stream.read(BLOCK)
+        closing = last.rfind(b"]")
+        hollow = first[: opening.end(1)] + b"{}" + last[closing:]
+        head = json_list(hollow) if closing >= 0 and is_plain(hollow) else None
+        if head is None or list(map(bytes, head.items or ())) != [b"{}"]:
+            raise UnusualError
+        self.head = head
+        self._stream, self._start, self._end = stream, opening.start(1), start + closing
+        self._between = b"," + first[opening.start(1) : opening.end()]
+
+    def items(self, decode: Callable[[memoryview], T]) -> Iterator[T]:
+        """Raises UnusualError, or the DecodeError that `decode` must raise for what is not one JSON value."""
+        between, length = self._between, 0
+        for block, end in self._blocks():
+            view, start = memoryview(block), 0
+            while start <= end:
+                # Like items follow each other, so looking where the last one would end spares most of the search.
+                cut = block.find(between, start + max(length - _SLACK, 0), start + length + _SLACK + len(between))
+                try:
+                    item = decode(view[start:cut]) if cut >= 0 else None
+                except msgspec.DecodeError:
+                    item = None
+                if item is None:
+                    cut = block.find(between, start)
+                    cut = end if cut < 0 else cut
+                    item = decode(view[start:cut])
+                yield item
+                start, length = cut + 1, cut - start
+
+    def _blocks(self) -> Iterator[tuple[bytes, int]]:
+        """Each begins with an item, and comes with the end of its last whole one."""
+        start, wanted = self._start, BLOCK
+        while True:
+            self._stream.seek(start)
+            block = self._stream.read(min(wanted, self._end - start))
+            end = len(block) if len(block) < wanted else block.rfind(self._between)
+            if wanted > _MAX_PIECE or is_masked(block) or not (end < 0 or block.isascii() or _is_utf8(block[:end])):
+                raise UnusualError
+            if end >= 0:
+                yield block, end
+            if end == len(block):
+                return
+            start, wanted = start + end + 1, BLOCK if end >= 0 else 2 * wanted
 
 
 def _is_utf8(data: bytes) -> bool:

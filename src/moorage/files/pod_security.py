@@ -32,16 +32,16 @@ class SecurityNotes:
     """It takes a second reading of a pod, so only where that matters: in a restricted namespace that came before it."""
 
     def __init__(self) -> None:
-        self._restricted: set[str] = set()
+        self.restricted: set[str] = set()
 
-    def concern(self, found: KubeObject) -> bool:
-        """Show it every object, in order."""
-        if type(found) is Namespace and found.metadata.labels.get(ENFORCE) == "restricted":
-            self._restricted.add(found.name)
-        return type(found) is Pod and found.metadata.namespace in self._restricted and is_stored(found)
+    def note(self, namespace: Namespace) -> None:
+        if namespace.metadata.labels.get(ENFORCE) == "restricted":
+            self.restricted.add(namespace.name)
 
     def added_to(self, found: KubeObject, written: Raw | bytes | dict[str, Any]) -> KubeObject:
-        if not self.concern(found):
+        if type(found) is Namespace:
+            self.note(found)
+        if not (type(found) is Pod and found.metadata.namespace in self.restricted and is_stored(found)):
             return found
         pod = msgspec.convert(written, _Pod) if isinstance(written, dict) else msgspec.json.decode(written, type=_Pod)
         if not (failed := _failed(msgspec.json.encode(pod))):

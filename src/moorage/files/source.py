@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from moorage.files.cluster_autoscaler import config_map
 from moorage.files.decoding import decode, without_nulls
 from moorage.files.documents import Head, decode_head, documents_in, json_list, kind_words
 from moorage.files.inputs import File
-from moorage.files.json_lists import UnusualError, open_list
+from moorage.files.json_lists import JsonList, UnusualError
 from moorage.files.limits import check_limits, is_far_from_limits
 from moorage.files.operators.queues import kueue_configuration
 from moorage.files.pod_security import SecurityNotes
@@ -43,7 +43,7 @@ from moorage.objects.hooks import is_hook
 from moorage.objects.inventory import Inventory, OtherDocument, is_stored
 from moorage.objects.kinds import KINDS, kind_of, name_of
 from moorage.objects.kubernetes_release import minor_of
-from moorage.objects.meta import KubeObject, ObjectMeta, from_document, json_decoder
+from moorage.objects.meta import KubeObject, Namespace, ObjectMeta, from_document, json_decoder
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import ControllerRevision, Workload
@@ -130,12 +130,13 @@ class Source:
         """False, with nothing added, unless the file is one JSON list with its items on lines of their own."""
         with opened(path) as stream:
             try:
-                head, pieces = open_list(stream)
-                items = list(self._decode_ahead(pieces, _kind_of_items(head.kind, head.api_version) or implied_kind))
+                listed = JsonList(stream)
+                kind = _kind_of_items(listed.head.kind, listed.head.api_version) or implied_kind
+                items = list(listed.items(partial(self._decode_ahead, kind, deepcopy(self._security))))
             except (UnusualError, msgspec.DecodeError, RecursionError):
                 return False
         with self._naming_errors():
-            implied_kind = self._begin_list(head, implied_kind)
+            implied_kind = self._begin_list(listed.head, implied_kind)
             for found, item in items:
                 if item is not None:
                     self._add_item(item, implied_kind, found)
@@ -145,18 +146,18 @@ class Source:
                     self.objects.append(found)
         return True
 
-    def _decode_ahead(self, pieces: Iterable[bytes], implied_kind: str) -> Iterator[_Item]:
-        """Each object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
-        security = deepcopy(self._security)
-        for piece in pieces:
-            found = self._decode_directly(piece, implied_kind)
-            if found is None:
-                msgspec.json.decode(piece, type=Raw)  # or the cut was wrong
-                yield None, piece
-            elif security.concern(found) or type(found) is not Pod or not _is_ordinary(found, len(piece)):
-                yield found, piece
-            else:
-                yield found, None
+    def _decode_ahead(self, implied_kind: str, security: SecurityNotes, piece: memoryview) -> _Item:
+        """The object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
+        found = self._decode_directly(piece, implied_kind)
+        if type(found) is Pod:
+            uid, namespace = found.metadata.uid, found.metadata.namespace
+            if uid and namespace and namespace not in security.restricted and is_far_from_limits(found, len(piece)):
+                return found, None
+        elif type(found) is Namespace:
+            security.note(found)
+        elif found is None:
+            msgspec.json.decode(piece, type=Raw)  # or the cut was wrong
+        return found, bytes(piece)
 
     def _begin_list(self, head: Head, implied_kind: str) -> str:
         """Returns the kind of the items that name none."""
@@ -202,7 +203,7 @@ class Source:
             self._review(name_of(type(found)), msgspec.json.decode(item), self.objects[-1:])
         self._after_manifest = is_manifest
 
-    def _decode_directly(self, item: Raw | bytes, implied_kind: str) -> KubeObject | None:
+    def _decode_directly(self, item: Raw | bytes | memoryview, implied_kind: str) -> KubeObject | None:
         try:
             decoder = _direct_decoder(kind_words(item), implied_kind, self.inventory.unfinished is None)
             if decoder is None:
@@ -384,7 +385,7 @@ class Source:
 
 
 @lru_cache(256)
-def _direct_decoder(words: bytes, implied_kind: str, whole: bool) -> Callable[[Raw | bytes], KubeObject] | None:
+def _direct_decoder(words: bytes, implied_kind: str, whole: bool) -> Callable[[Any], KubeObject] | None:
     head = decode_head(words + b"}")
     kind = kind_of(head.kind or implied_kind, head.api_version)
     if kind is None or head.api_version not in (kind.api.version, "") or _needs_document(kind, whole):
@@ -395,11 +396,6 @@ def _direct_decoder(words: bytes, implied_kind: str, whole: bool) -> Callable[[R
 def _needs_document(kind: type[KubeObject], whole: bool) -> bool:
     """Whether notes are to be taken of fields that are not decoded."""
     return issubclass(kind, _WITH_TEMPLATES) and (whole or kind not in SPARED_KINDS)
-
-
-def _is_ordinary(pod: Pod, text_size: int) -> bool:
-    """Whether it is kept just as it was decoded."""
-    return is_stored(pod) and bool(pod.metadata.namespace) and is_far_from_limits(pod, text_size)
 
 
 def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject | None:

@@ -43,7 +43,7 @@ class SimulatedScheduler(OfflineDriver):
                 self.engine.handle(Listed(kind, self.store.all(kind).values()))
         pods = self.store.all(Pod)
         self.engine.handle(Listed(Pod, [pod for pod in pods.values() if pod.spec.node_name]))
-        self._unseen.update((key, None) for key, pod in pods.items() if not pod.spec.node_name)
+        self._unseen.update(dict.fromkeys(unbound_pods(self.store)))
 
     def start(self) -> None:
         if not self._started:

@@ -53,7 +53,7 @@ class Store:
         self.journal = journal
         self._objects: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._serials: defaultdict[type, dict[str, int]] = defaultdict(dict)
-        self._next_serial = count(1)
+        self._next_serial = count()
         self._watchers: defaultdict[type, list[Watcher]] = defaultdict(list)
         self._watchers_of_living: defaultdict[type, list[Watcher]] = defaultdict(list)
         self._watchers_of_all: list[Watcher] = []
@@ -112,10 +112,13 @@ class Store:
         self._notify(kind, old, new)
 
     def restore(self, objects: Iterable[KubeObject]) -> None:
-        """Stores what was there before anything watched, so no watcher hears of it."""
+        """Stores what was there before anything watched, so no watcher hears of it. Not inside a trial."""
         for new in objects:
             kind, key = type(new), new.key
-            self._write(kind, key, new, self._serials[kind].get(key) or next(self._next_serial))
+            for indexer in self._indexers[kind]:
+                indexer(self._objects[kind].get(key), new)
+            self._objects[kind][key] = new
+            self._serials[kind].setdefault(key, next(self._next_serial))
 
     def delete(self, last: KubeObject) -> None:
         """As in a watch of the API server, watchers are given `last` as the object's final version."""

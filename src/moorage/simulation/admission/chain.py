@@ -67,8 +67,8 @@ class Admission:
         self._mutator = Mutator(store, history, evidence)
         self._store, self._history, self._evidence = store, history, evidence
         self._runtime_classes, self._ranges = store.all(RuntimeClass), store.all(LimitRange)
-        self._finished: dict[Ref | None, tuple[tuple[object, ...], PodSpec]] = {}
-        """By controller, the latest arguments of `_finish` and its answer."""
+        self._finished: dict[Ref | int, tuple[tuple[object, ...], PodSpec]] = {}
+        """For the pods of each origin, the latest arguments of `_finish` and its answer."""
 
     def ask(self, server: Server) -> None:
         """From now on, new pods are shown to a live API server."""
@@ -104,12 +104,13 @@ class Admission:
             spec = self._with_runtime_class(spec)
         if pod.spec.overhead:
             self._check_overhead(pod.spec)
-        question, controller = (spec, meta.labels, ranges, self._priority_class(spec)), controller_of(pod)
-        known = self._finished.get(controller)
+        question = spec, meta.labels, ranges, self._priority_class(spec)
+        origin = controller_of(pod) or id(spec.containers)  # repeated manifests share them
+        known = self._finished.get(origin)
         if known is None or known[0] != question:
             if len(self._finished) > len(self._store.all(Pod)):  # controllers come and go
                 self._finished.clear()
-            known = self._finished[controller] = question, self._finish(*question)
+            known = self._finished[origin] = question, self._finish(*question)
         pod = Pod(meta, known[1], pod.status)
         quota.check(self._store, self._release, pod, replacing)
         return pod

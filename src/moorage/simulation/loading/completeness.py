@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -60,9 +61,8 @@ class Gaps(NamedTuple):
 
 def find_gaps(inventory: Inventory, question: Question) -> Gaps:
     by_kind: defaultdict[str, list[Any]] = defaultdict(list)
-    for source in inventory.sources:
-        for found in source:
-            by_kind[type(found).__name__].append(found)
+    for own_type, run in groupby(chain(*inventory.sources), type):
+        by_kind[own_type.__name__] += run
     dumped = {kind for kind, objects in by_kind.items() if any(map(is_stored, objects))}
     covered = (dumped or {kind for kind in by_kind if by_kind[kind]}) | {kind.__name__ for kind in inventory.listed}
 

@@ -1,6 +1,7 @@
 """From an inventory to a simulated cluster."""
 
 import math
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 from msgspec.structs import replace
@@ -146,8 +147,17 @@ def _restore(simulated: SimulatedCluster, contents: Contents) -> None:
         store.restore(filter(is_stored, contents.by_kind[kind].values()))
     store.restore((*contents.implied_replica_sets, *missing_rollout_replica_sets(contents)))
     store.restore(missing_revisions(contents))
-    store.restore(pod if is_stored(pod) else as_once_admitted(simulated, pod) for pod in filter(_is_in_cluster, pods))
+    store.restore(_pods_in_cluster(simulated, pods))
     simulated.scheduler.list_restored()
+
+
+def _pods_in_cluster(simulated: SimulatedCluster, pods: Iterable[Pod]) -> Iterator[Pod]:
+    """Each is admitted once those before it are stored, as quotas count them."""
+    for pod in pods:
+        if is_stored(pod):
+            yield pod
+        elif pod.spec.node_name:
+            yield as_once_admitted(simulated, pod)
 
 
 def _restore_losses(simulated: SimulatedCluster) -> None:
@@ -162,7 +172,7 @@ def _apply(simulated: SimulatedCluster, contents: Contents, first: FirstStage | 
     _create_claims(simulated, contents)
     _create_device_claims(simulated, contents)
     new = [found for kind in _WORKLOADS for found in contents.by_kind[kind].values() if not is_stored(found)]
-    new += [pod for pod in contents.of(Pod).values() if not _is_in_cluster(pod)]
+    new += [pod for pod in contents.of(Pod).values() if not (pod.spec.node_name or is_stored(pod))]
     if first:
         with not_yet(simulated.store, first.later):
             _create(simulated, [found for found in new if Ref.of(found) in first.members])
@@ -192,9 +202,7 @@ def _create(simulated: SimulatedCluster, manifests: list[Workload | Pod]) -> Non
 
 
 def _is_in_cluster(found: KubeObject) -> bool:
-    """As opposed to a pod or a claim that has yet to be admitted."""
-    if type(found) is Pod:
-        return bool(found.spec.node_name) or is_stored(found)
+    """As opposed to a claim that has yet to be admitted."""
     if type(found) is ResourceClaim:
         return found.status.allocation is not None or is_stored(found)
     return type(found) is not PersistentVolumeClaim or bool(found.status.phase) or is_stored(found)
