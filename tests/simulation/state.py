@@ -27,13 +27,15 @@ MAY_DIFFER = {
     "Mutator._predictor": "likewise",
     "Mutator._evidence": "likewise",
     "Mutator._verdicts": "a cache",
+    "Admission._finished": "a cache",
     "Karpenter._offerings": "a cache",
     "Market._prices": "a cache",
-    "BudgetSelectors._latest": "a cache",
+    "BudgetSelectors._found": "a cache",
     "Resources._expanded": "a cache",
     "OperatorController._versions": "a table by digest, which only grows",
     "_Coverage.eligible": "a cache",
     "_Coverage.vacant": "a cache",
+    "_Coverage.changed_nodes": "says what that cache must work out again",
 }
 """Whether these are put right shows in what the cluster does afterwards."""
 
