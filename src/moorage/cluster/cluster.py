@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from moorage.cluster.changes import NodeChange
 from moorage.cluster.journal import Journal, Trial
@@ -22,6 +22,9 @@ L = TypeVar("L", bound="Listener")
 
 class Listener:
     """An index that follows the cluster. A rollback calls it with the opposite change, so trials need no more."""
+
+    kinds: ClassVar[tuple[type[KubeObject], ...]] = (KubeObject,)
+    """Those that `object_changed` is told of."""
 
     def __init__(self, cluster: "Cluster") -> None:
         self.cluster = cluster
@@ -74,10 +77,8 @@ class Cluster:
         assert isinstance(found, kind)
         return found
 
-    def _hooks(self, name: str) -> list[Callable[..., None]]:
-        """The listeners' methods of that name, but for those that do nothing."""
-        idle = getattr(Listener, name)
-        return [getattr(each, name) for kind, each in self._listeners.items() if getattr(kind, name) is not idle]
+    def _interested_in(self, kind: type[KubeObject]) -> list[Listener]:
+        return [listener for listener in self._listeners.values() if issubclass(kind, listener.kinds)]
 
     # Trials
 
@@ -137,9 +138,9 @@ class Cluster:
         self.nodes.load_all(rows, shapes)
         for shape, row in zip(shapes, rows, strict=True):
             self.tallies.record(shape, row, 1)
-        for pod_placed in self._hooks("pod_placed"):
-            for placement in placements:
-                pod_placed(placement)
+        for listener in self._listeners.values():
+            for placement in placements if type(listener).pod_placed is not Listener.pod_placed else ():
+                listener.pod_placed(placement)
 
     def refresh(self, pod: PodInfo) -> None:
         """Stores a placed pod's newer object, which differs in nothing that is counted or cached."""
@@ -218,13 +219,13 @@ class Cluster:
         """Stores an object, and returns the one it replaces."""
         return self._set(type(new), new.key, new)
 
-    def put_all(self, objects: Iterable[KubeObject]) -> None:
+    def put_all(self, kind: type[KubeObject], objects: Iterable[KubeObject]) -> None:
         """As `put` for each. Not inside a trial."""
-        hooks = self._hooks("object_changed")
+        listeners = self._interested_in(kind)
         for new in objects:
-            old = self.objects.set(type(new), new.key, new)
-            for object_changed in hooks:
-                object_changed(old, new)
+            old = self.objects.set(kind, new.key, new)
+            for listener in listeners:
+                listener.object_changed(old, new)
 
     def drop(self, kind: type[KubeObject], key: str) -> KubeObject | None:
         return self._set(kind, key, None)
@@ -241,7 +242,7 @@ class Cluster:
     def _set(self, kind: type[KubeObject], key: str, new: KubeObject | None) -> KubeObject | None:
         old = self.objects.set(kind, key, new)
         if old is not None or new is not None:
-            for listener in self._listeners.values():
+            for listener in self._interested_in(kind):
                 listener.object_changed(old, new)
             self.on_rollback(partial(self._set, kind, key, old))
         return old

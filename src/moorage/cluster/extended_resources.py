@@ -10,13 +10,14 @@ from moorage.objects.quantity import OF_DEVICE_CLASS, is_extended, may_be_device
 
 
 class ExtendedResources(Listener):
+    kinds = (DeviceClass,)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._classes: dict[str, DeviceClass] | None = None
 
     def object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(new or old, DeviceClass):
-            self._classes = None
+        self._classes = None
 
     @property
     def classes(self) -> dict[str, DeviceClass]:

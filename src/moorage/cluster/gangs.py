@@ -37,6 +37,8 @@ _NONE_PLACED = _Placed(0)
 class Gangs(Listener):
     """A member that is terminating, or has been chosen as a victim, no longer counts."""
 
+    kinds = (AnyPodGroup, PriorityClass)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.terms: dict[str, GangTerms] = {}

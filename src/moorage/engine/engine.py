@@ -235,7 +235,7 @@ class Engine:
         elif kind is Node:
             cluster.set_nodes(first)
         else:
-            cluster.put_all(first)
+            cluster.put_all(kind, first)
         for found in later:
             self.handle(Applied(found))
 

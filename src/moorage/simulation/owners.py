@@ -68,11 +68,6 @@ def by_controller(pods: Iterable[Pod]) -> Iterator[tuple[Ref | None, list[Pod]]]
         yield controller_of(siblings[0]), siblings
 
 
-def pods_of(pods: Iterable[Pod], *kinds: str) -> list[Pod]:
-    """Those that a controller of one of these kinds has."""
-    return [pod for owner, siblings in by_controller(pods) if owner and owner.kind in kinds for pod in siblings]
-
-
 class OwnedPods:
     """The pods that one object controls, each group by key."""
 
@@ -149,6 +144,10 @@ class Owners(Index):
     def pods(self, ref: Ref) -> OwnedPods:
         """Those that it controls itself. Ask again after a write."""
         return self._pods.get(ref, _NO_PODS)
+
+    def pods_of_kind(self, *kinds: str) -> list[Pod]:
+        """Those that a controller of one of these kinds has."""
+        return [pod for ref, pods in self._pods.items() if ref.kind in kinds for pod in pods]
 
     def parent(self, ref: Ref) -> Ref | None:
         return self._parents.get(ref) or self._adopters.get(ref)

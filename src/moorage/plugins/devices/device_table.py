@@ -40,6 +40,8 @@ class DeviceTable(Listener):
     - `bank`, equal for devices that share counters; `starved` if these have too little; a hash of its `draws`
     """
 
+    kinds = (ResourceSlice,)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._slices: dict[tuple[str, str], dict[str, ResourceSliceSpec]] = {}

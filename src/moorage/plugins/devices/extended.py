@@ -34,6 +34,8 @@ class ExtendedClaim(NamedTuple):
 
 
 class ExtendedClaims(Listener):
+    kinds = (ResourceClaim,)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._resources = cluster.listener(ExtendedResources)

@@ -39,6 +39,8 @@ class _UnconfirmedWrite(msgspec.Struct):
 class Ledger(Listener):
     """Claims are known by key and UID, so a new claim inherits nothing from a deleted one of the same name."""
 
+    kinds = (ResourceClaim,)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.freed_by: dict[str, KubeObject] = {}

@@ -13,14 +13,15 @@ from moorage.plugins.devices.device_table import YES, DeviceTable
 
 
 class DeviceTaints(Listener):
+    kinds = (DeviceTaintRule, DeviceClass, ResourceSlice)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self._table = cluster.listener(DeviceTable)
         self._by_rules: list[tuple[set[Taint], Ints]] | None = None
 
     def object_changed(self, old: KubeObject | None, new: KubeObject | None) -> None:
-        if isinstance(new or old, (DeviceTaintRule, DeviceClass, ResourceSlice)):
-            self._by_rules = None
+        self._by_rules = None
 
     def barring(self, tolerations: Sequence[Toleration]) -> Mask | None:
         """By slot, whether a taint is not tolerated. None if no device has any."""

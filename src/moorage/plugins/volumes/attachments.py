@@ -41,6 +41,8 @@ class _Holder(NamedTuple):
 
 
 class Attachments(Listener):
+    kinds = (CSINode, VolumeAttachment, PersistentVolumeClaim, PersistentVolume, StorageClass)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.limits: defaultdict[str, ByName] = defaultdict(ByName)

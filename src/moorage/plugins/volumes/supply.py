@@ -36,6 +36,8 @@ class AssumedVolume(msgspec.Struct):
 class VolumeSupply(Listener):
     """The free volumes and reported capacities of each class, less what Reserve has assumed."""
 
+    kinds = (PersistentVolume, CSIStorageCapacity)
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.assumed: dict[str, AssumedVolume] = {}

@@ -19,7 +19,7 @@ from moorage.objects.workloads import REVISION_HASH, DaemonSet, resolve
 from moorage.simulation.controllers.base import Watches
 from moorage.simulation.controllers.revisions import RevisionedController
 from moorage.simulation.daemon_pods import daemon_pod, eligibility, target_node
-from moorage.simulation.owners import Ref, controller_of, pods_of
+from moorage.simulation.owners import Owners, Ref, controller_of
 from moorage.simulation.store import Index, Store
 
 
@@ -46,7 +46,7 @@ class _Coverages(Index):
         self.of: defaultdict[Ref, _Coverage] = defaultdict(_Coverage)
 
     def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
-        super().add_all(kind, pods_of(objects, "DaemonSet") if kind is Pod else ())
+        super().add_all(kind, self.store.index(Owners).pods_of_kind("DaemonSet") if kind is Pod else ())
 
     def changed(self, old: Pod | Node | DaemonSet | None, new: Pod | Node | DaemonSet | None) -> None:
         if isinstance(found := new or old, Pod):

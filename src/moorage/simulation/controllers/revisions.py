@@ -16,7 +16,7 @@ from moorage.objects.workloads import (
     template_hash,
 )
 from moorage.simulation.controllers.rollouts import RolloutController
-from moorage.simulation.owners import Ref, controller_of, pods_of
+from moorage.simulation.owners import Owners, Ref, controller_of
 from moorage.simulation.store import Index, Store
 
 W = TypeVar("W", StatefulSet, DaemonSet)
@@ -34,7 +34,7 @@ class _PodsByRevision(Index):
         """Of active pods, by controller and revision."""
 
     def add_all(self, kind: type[KubeObject], objects: Iterable[Any]) -> None:
-        super().add_all(kind, pods_of(objects, "StatefulSet", "DaemonSet"))
+        super().add_all(kind, self.store.index(Owners).pods_of_kind("StatefulSet", "DaemonSet"))
 
     def changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (keys := self._group(old)) is not None:
