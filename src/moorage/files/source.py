@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ from moorage.files import kustomize
 from moorage.files.api_versions import version_problem
 from moorage.files.cluster_autoscaler import config_map
 from moorage.files.decoding import decode, without_nulls
-from moorage.files.documents import Head, decode_head, documents_in, json_list, kind_words
+from moorage.files.documents import Head, documents_in, json_list
 from moorage.files.inputs import File
+from moorage.files.items import ItemDecoder, needs_document
 from moorage.files.json_lists import JsonList, UnusualError
 from moorage.files.limits import check_limits, is_far_from_limits
 from moorage.files.operators.queues import kueue_configuration
@@ -35,7 +36,6 @@ from moorage.files.quirks import (
 from moorage.files.refusals import Review, is_from_server, is_idle_hook, is_plainly_sound, review
 from moorage.files.repeats import Repeats
 from moorage.files.settled import SPARED_KINDS
-from moorage.files.siblings import share_parts
 from moorage.files.text import opened
 from moorage.files.yaml import MAX_DEPTH
 from moorage.objects.custom import group_of
@@ -43,10 +43,9 @@ from moorage.objects.hooks import is_hook
 from moorage.objects.inventory import Inventory, OtherDocument, is_stored
 from moorage.objects.kinds import KINDS, kind_of, name_of
 from moorage.objects.kubernetes_release import minor_of
-from moorage.objects.meta import KubeObject, Namespace, ObjectMeta, from_document, json_decoder
+from moorage.objects.meta import KubeObject, Namespace, ObjectMeta, from_document
 from moorage.objects.node import Node
 from moorage.objects.pod import Pod
-from moorage.objects.workloads import ControllerRevision, Workload
 
 # Annotations on a snapshot's List. They tell a kind of which there were none from one that could not be read.
 LISTED_KINDS = "moorage.io/listed-kinds"
@@ -66,7 +65,6 @@ _NOT_MODELLED = {
     "MutatingAdmissionPolicy",
     "ValidatingAdmissionPolicy",
 }
-_WITH_TEMPLATES = Workload | ControllerRevision
 _NEEDED_BY_PODS = ("ServiceAccount", "ConfigMap", "Secret")
 _Item = tuple[KubeObject | None, bytes | None]
 _MAX_WARNINGS = 50
@@ -86,8 +84,8 @@ class Source:
         """It has shown neither an object, of any kind, nor a list that a server gave."""
         self._in_bundle = in_bundle
         self._in_folder = self._is_snapshot = False
-        self._documents, self._last_pod = 0, Pod()
-        self._security, self._repeats = SecurityNotes(), Repeats()
+        self._documents = 0
+        self._decoder, self._security, self._repeats = ItemDecoder(inventory), SecurityNotes(), Repeats()
         self._after_manifest = False
         """Stored objects come in runs too, and are spared the search for repeats."""
         self._lists: Counter[str] = Counter()
@@ -148,7 +146,7 @@ class Source:
 
     def _decode_ahead(self, implied_kind: str, security: SecurityNotes, piece: memoryview) -> _Item:
         """The object with its text. A running pod, as most are, goes without unless there is more to learn from it."""
-        found = self._decode_directly(piece, implied_kind)
+        found = self._decoder.decode(piece, implied_kind)
         if type(found) is Pod:
             uid, namespace = found.metadata.uid, found.metadata.namespace
             if uid and namespace and namespace not in security.restricted and is_far_from_limits(found, len(piece)):
@@ -180,14 +178,13 @@ class Source:
         return lacks_version or self._is_snapshot or any(map(is_stored, nodes))
 
     def add_json(self, items: Iterable[Raw | bytes], implied_kind: str) -> None:
-        """Large dumps are nearly all pods and nodes, which go straight into structs unless something is unusual."""
         for item in items:
             self._add_item(item, implied_kind)
 
     def _add_item(self, item: Raw | bytes, implied_kind: str, found: KubeObject | None = None) -> None:
         """`found` is the item, if it has been decoded."""
         repeat = self._repeats.find(item) if self._after_manifest else None
-        if (found := repeat or found or self._decode_directly(item, implied_kind)) is None:
+        if (found := repeat or found or self._decoder.decode(item, implied_kind)) is None:
             self._add_document(msgspec.json.decode(item), implied_kind)
             return
         self._documents += 1
@@ -202,19 +199,6 @@ class Source:
         elif is_manifest:
             self._review(name_of(type(found)), msgspec.json.decode(item), self.objects[-1:])
         self._after_manifest = is_manifest
-
-    def _decode_directly(self, item: Raw | bytes | memoryview, implied_kind: str) -> KubeObject | None:
-        try:
-            decoder = _direct_decoder(kind_words(item), implied_kind, self.inventory.unfinished is None)
-            if decoder is None:
-                return None
-            found = decoder(item)
-        except msgspec.MsgspecError:
-            return None
-        if type(found) is Pod and found.metadata.owner_references:
-            share_parts(found, self._last_pod)
-            self._last_pod = found
-        return found if found.metadata.name and (type(found) not in SPARED_KINDS or is_stored(found)) else None
 
     def _add_document(self, document: Any, implied_kind: str) -> None:
         if type(document) is Raw:
@@ -240,7 +224,7 @@ class Source:
                 self._add_config_map(document)
             elif kind := self._recognise(name, document):
                 whole = self.inventory.unfinished is None
-                if not _needs_document(kind, whole) and (decoded := _stored_object(kind, document)):
+                if not needs_document(kind, whole=whole) and (decoded := _stored_object(kind, document)):
                     self._keep_unfinished(decoded, document)
                 else:
                     self._add_object(kind, without_nulls(document))
@@ -382,20 +366,6 @@ class Source:
         warning = "more warnings about the files are left out" if full else f"{self.name}: {problem}"
         if warning not in warnings:
             warnings.append(warning)
-
-
-@lru_cache(256)
-def _direct_decoder(words: bytes, implied_kind: str, whole: bool) -> Callable[[Any], KubeObject] | None:
-    head = decode_head(words + b"}")
-    kind = kind_of(head.kind or implied_kind, head.api_version)
-    if kind is None or head.api_version not in (kind.api.version, "") or _needs_document(kind, whole):
-        return None
-    return json_decoder(kind, head.api_version)
-
-
-def _needs_document(kind: type[KubeObject], whole: bool) -> bool:
-    """Whether notes are to be taken of fields that are not decoded."""
-    return issubclass(kind, _WITH_TEMPLATES) and (whole or kind not in SPARED_KINDS)
 
 
 def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObject | None:
