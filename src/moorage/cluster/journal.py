@@ -43,6 +43,7 @@ class Journal:
             elif outer is not None:
                 outer.undo += trial.undo
             self.current = outer
+            trial.undo.clear()  # some steps refer to the trial, so it would all stay until a collection
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Does nothing outside a trial."""

@@ -191,7 +191,8 @@ class Manager:
         for request in list(self._unvisited):
             with self._store.journal.trial() as trial:
                 self._run(request)
-            if not trial.undo:
+                settled = not trial.undo
+            if settled:
                 del self._unvisited[request]
 
     def _enqueue(self, controller: Controller, ref: Ref) -> None:
