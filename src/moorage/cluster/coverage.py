@@ -18,7 +18,8 @@ class ByName:
 
     def __init__(self) -> None:
         self.values: dict[str, int] = {}
-        self._column: tuple[tuple[int, int], Ints] | None = None
+        self._column: tuple[int, Ints] | None = None
+        """By row, as of a position in the log of nodes."""
         self._changed: set[str] = set()
 
     def add(self, name: str, change: int) -> None:
@@ -33,14 +34,16 @@ class ByName:
 
     def of(self, nodes: Nodes) -> Ints:
         table = nodes.cluster.nodes
-        stamp = (table.node_log.position, table.size)
-        if self._column is None or self._column[0] != stamp:
-            self._column = (stamp, np.fromiter(map(self.values.get, table.names, repeat(0)), np.int64, table.size))
+        position, column = self._column or (0, None)
+        rows = table.node_log.since(position)
+        if column is None or len(column) != table.size or rows is None or len(rows) > table.size:
+            column = np.fromiter(map(self.values.get, table.names, repeat(0)), np.int64, table.size)
         else:
-            for name in self._changed & table.row_of.keys():
-                self._column[1][table.row_of[name]] = self.values.get(name, 0)
+            for row in (*rows, *(table.row_of[name] for name in self._changed if name in table.row_of)):
+                column[row] = self.values.get(table.names[row], 0)
+        self._column = (table.node_log.position, column)
         self._changed.clear()
-        return self._column[1][nodes.index]
+        return column[nodes.index]
 
 
 class Coverage(Generic[T]):

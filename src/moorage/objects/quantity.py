@@ -67,6 +67,7 @@ def check_quantities(field: str, quantities: Mapping[str, Quantity]) -> None:
     _sound.update(quantities.values())
 
 
+@lru_cache(maxsize=4096)
 def format_amount(resource: str, value: int) -> str:
     """The shortest exact quantity for an amount in the scheduler's unit."""
     if resource == CPU:

@@ -42,15 +42,15 @@ class ImageLocality(Score):
         most = _MOST_BYTES_PER_CONTAINER * (
             len(run) + len(mounted) * self.cluster.kubernetes.image_volumes_raise_ceiling
         )
-        held = None
+        worths = []
         for name in run + mounted:
             image = table.images[_tagged(name)]
             if image.rows:
                 size = int(next(iter(image.code_of)))  # as the first node reported it
-                worth = (nodes.codes(image) > 0) * min(int(size * (len(image.rows) / table.count)), most)
-                held = worth if held is None else held + worth
-        if held is None:
+                worths.append((image, min(int(size * (len(image.rows) / table.count)), most)))
+        if sum(worth for _, worth in worths) <= _LEAST_BYTES:  # as for most images, which few nodes hold
             return 0
+        held = sum((nodes.codes(image) > 0) * worth for image, worth in worths)
         scores: Scores = (
             MAX_SCORE * (np.minimum(np.maximum(held, _LEAST_BYTES), most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
         )

@@ -211,8 +211,9 @@ def _why_not(member: Member, domain: Mask | None) -> Diagnosis:
 
 def size(pod: PodInfo) -> tuple[int, ...]:
     """For placing the largest pods first."""
-    devices = sum(value for name, value in pod.requests.items() if is_extended(name))
-    return devices, pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+    requests = pod.requests
+    devices = sum(map(requests.__getitem__, filter(is_extended, requests)))
+    return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
 
 
 def _orders(group: GangTerms, members: Sequence[Member]) -> Iterator[list[Member]]:

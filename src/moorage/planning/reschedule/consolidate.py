@@ -68,7 +68,7 @@ def _empty_together(draft: Draft, nodes: Sequence[str], candidates: Sequence[str
     """Returns those that it empties. One that fails is opened again, and has room for the pods of the rest."""
     closed = frozenset((*nodes, *_vacant(draft, candidates)))
     # The largest pods go while there are still gaps of their size.
-    order = sorted(nodes, key=lambda node: sorted(map(size, tenants(draft, node)))[-1:], reverse=True)
+    order = sorted(nodes, key=lambda node: max(map(size, tenants(draft, node)), default=()), reverse=True)
     with ExitStack() as stack:
         stack.enter_context(draft.closing(closed.difference(nodes)))
         gates = {node: stack.enter_context(ExitStack()) for node in nodes}

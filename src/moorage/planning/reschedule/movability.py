@@ -5,11 +5,12 @@ from msgspec.structs import replace
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.engine.extenders import manages
+from moorage.objects.admission import ResourceQuota
 from moorage.objects.node import HOSTNAME
 from moorage.objects.pod import MIRROR, Pod, PodSpec
 from moorage.objects.podgroup import group_kind, group_title
 from moorage.objects.storage import PersistentVolume
-from moorage.objects.workloads import Job
+from moorage.objects.workloads import Job, ReplicaSet
 from moorage.planning.reschedule.policy import NeedsFlag, Policy
 from moorage.plugins.volumes.claims import claims_of
 from moorage.simulation.admission.chain import SYSTEM_PRIORITIES
@@ -19,6 +20,7 @@ from moorage.simulation.budgets import budgets_covering
 from moorage.simulation.cluster import SimulatedCluster
 from moorage.simulation.controllers.job import JobController
 from moorage.simulation.owners import Ref, controller_of
+from moorage.simulation.store import namespace_of
 
 CRITICAL_POD = "scheduler.alpha.kubernetes.io/critical-pod"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -48,6 +50,7 @@ class Movability:
     def __init__(self, simulated: SimulatedCluster, policy: Policy) -> None:
         self._simulated, self._policy, self._cluster = simulated, policy, simulated.engine.cluster
         self._by_shape: dict[tuple[object, bool], str | NeedsFlag | None] = {}
+        self._by_replica_set: dict[tuple[Ref, bool], str | None] = {}
         self._movable: set[tuple[PodInfo, bool]] = set()
         self._replacements: dict[str, PodInfo | None] = {}
 
@@ -133,6 +136,18 @@ class Movability:
         return None
 
     def _bars_replacement(self, pod: PodInfo, urgent: bool) -> str | None:
+        """A ReplicaSet's replacements differ only in name, unless a quota counts what they replace."""
+        ref = controller_of(pod.object)
+        if not (ref and isinstance(self._simulated.owners.workload(ref), ReplicaSet)) or self._has_quota(ref.namespace):
+            return self._judge_replacement(pod, urgent)
+        if (ref, urgent) not in self._by_replica_set:
+            self._by_replica_set[ref, urgent] = self._judge_replacement(pod, urgent)
+        return self._by_replica_set[ref, urgent]
+
+    def _has_quota(self, namespace: str) -> bool:
+        return bool(self._simulated.store.where(ResourceQuota, namespace_of, namespace))
+
+    def _judge_replacement(self, pod: PodInfo, urgent: bool) -> str | None:
         new = self.replacement(pod)
         if new is None:
             job = self._job_of(pod)
