@@ -68,11 +68,12 @@ def find_gaps(inventory: Inventory, question: Question) -> Gaps:
 
     named: defaultdict[str, set[str]] = defaultdict(set)
     for kind, key in _references(by_kind):
-        named[kind].add(key)
+        if kind not in covered:
+            named[kind].add(key)
     lacking = {
         kind
         for kind, keys in named.items()
-        if kind not in covered and (not by_kind[kind] or keys - {"", *(found.key for found in by_kind[kind])})
+        if not by_kind[kind] or keys - {"", *(found.key for found in by_kind[kind])}
     }
     partial = bool(dumped) and "PriorityClass" not in covered  # every cluster has two, so this dump left kinds out
     no_pods = "Node" in dumped and "Pod" not in covered and not any(pod.spec.node_name for pod in by_kind["Pod"])
