@@ -1,5 +1,7 @@
 """What a change would do: once, or for the loss of each zone or node in turn."""
 
+from contextlib import nullcontext
+
 from msgspec import structs
 
 from moorage.errors import InputError, did_you_mean
@@ -15,7 +17,7 @@ from moorage.planning.simulate_results import Simulation
 from moorage.planning.timing import doubt_timing
 from moorage.simulation.cluster import SimulatedCluster
 from moorage.simulation.kubectl.changes import Changes, carry_out
-from moorage.simulation.owners import Ref
+from moorage.simulation.owners import Ref, controller_of
 from moorage.simulation.scheduler import Progress
 
 MAX_EXPLAINED = 30
@@ -49,7 +51,10 @@ def _explained(simulated: SimulatedCluster, outcome: Outcome, *, old_too: bool) 
 
 
 def lose_each(simulated: SimulatedCluster, changes: Changes, label: str, progress: Progress | None) -> Losses:
-    """Each loss is a trial on the cluster as it was loaded, so its answer is the one that `--lose` gives."""
+    """Each loss is a trial on the cluster as it was loaded, so its answer is the one that `--lose` gives.
+
+    The cluster is left as after the last.
+    """
     nodes = simulated.objects(Node)
     label = _label_key({key for node in nodes.values() for key in node.metadata.labels}, label)
     domains: dict[str, list[str]] = {}
@@ -61,7 +66,7 @@ def lose_each(simulated: SimulatedCluster, changes: Changes, label: str, progres
     simulated.controllers.skip_settled()
     always = {ref for ref in top_owners(simulated) if workload(simulated, ref).changed}
     reached: set[Ref] = set()
-    simulated.store.watch(Pod, lambda old, new: reached.add(simulated.owners.owner(new or old)))
+    simulated.store.watch(Pod, lambda old, new: reached.add(controller_of(new or old) or Ref.of(new or old)))
 
     simulated.engine.cluster.shapes.kept = []
     losses: list[Loss] = []
@@ -72,14 +77,14 @@ def lose_each(simulated: SimulatedCluster, changes: Changes, label: str, progres
         if progress:
             progress("Trying losses", len(losses), len(domains))
         reached.clear()
-        with simulated.trial():
+        with simulated.trial() if len(losses) + 1 < len(domains) else nullcontext():  # the last need not be undone
             effects = carry_out(
                 simulated,
                 structs.replace(
                     changes, lose=(*changes.lose, *([f"{label}={value}"] if is_zone_label(label) else names))
                 ),
             )
-            result = summarise(simulated, effects, always | reached)
+            result = summarise(simulated, effects, always.union(map(simulated.owners.top, reached)))
         warnings |= dict.fromkeys(result.warnings)
         assumed |= dict.fromkeys(result.assumed)
         unjudged |= dict.fromkeys(result.unjudged)
