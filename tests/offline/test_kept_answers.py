@@ -1,4 +1,4 @@
-"""What controllers, admission and parking keep from one change to the next must not alter any outcome."""
+"""What controllers, admission and the engine keep from one change to the next must not alter any outcome."""
 
 from random import Random
 
@@ -6,6 +6,7 @@ import pytest
 
 from moorage import api
 from moorage.engine import parking
+from moorage.engine.refusals import LastRefusal
 from moorage.planning.outcome import summarise, top_owners
 from moorage.simulation.admission.chain import Admission
 from moorage.simulation.budgets import BudgetSelectors
@@ -50,6 +51,7 @@ def keep_nothing(monkeypatch):
     afresh(BudgetSelectors, "matching", lambda index, _: index._found.clear())
     afresh(_Revisions, "of", lambda index, _: index.build())
     afresh(DaemonSetController, "_survey", lambda _, __, coverage: setattr(coverage, "eligible", None))
+    monkeypatch.setattr(LastRefusal, "repeated", lambda *_: None)
     monkeypatch.setattr(parking, "_awaited", lambda entry: None)
 
 

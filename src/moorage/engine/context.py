@@ -10,6 +10,7 @@ from moorage.engine.extenders import Extenders
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.observer import Observer
 from moorage.engine.queue import SchedulingQueue
+from moorage.engine.refusals import LastRefusal
 from moorage.engine.status import StatusWriter
 from moorage.engine.tasks import Tasks
 from moorage.framework.events import Change, ClusterEvent
@@ -39,10 +40,12 @@ class EngineContext:
     post_filters: bool = True
     """Whether PostFilter plugins are asked about a pod that fits nowhere."""
     cluster: Cluster = field(init=False)
+    last_refusal: LastRefusal = field(init=False)
     _watches: dict[ChooseVictims, list[VictimWatch]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.cluster = self.handle.cluster
+        self.last_refusal = LastRefusal(self.handle.clock)
 
     # Changes to the cluster, which may wake pods
 

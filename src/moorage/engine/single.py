@@ -40,13 +40,16 @@ class SinglePod(Group):
     def _decide(self) -> str | cycle.Failure:
         observer, profile, pod = self._context.observer, self.head.profile, self.head.pod
         started = observer.clock()
+        if diagnosis := self._context.last_refusal.repeated(self.head):
+            observer.extension_point("Filter", profile.name, "Success", observer.clock() - started)
+            return self._post_filter(diagnosis)
         run = profile.concerned[pod.features].runs.of(pod)
         fits = feasible(profile, pod, run=run)
         filtered = observer.clock()
         observer.extension_point("Filter", profile.name, "Success", filtered - started)
         node = cycle.best_node(profile, pod, fits, self._context.handle.random, run=run)
         if node is None:
-            return self._post_filter(diagnose(profile, pod))
+            return self._post_filter(self._context.last_refusal.diagnose(self.head))
         observer.extension_point("Score", profile.name, "Success", observer.clock() - filtered)
         return node
 

@@ -74,7 +74,7 @@ def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None, run: 
         contested[delta.rows] = True
         if len(rows := (contested & fits).nonzero()[0]):
             fits = fits.copy()
-            fits[rows] = passing(profile, pod, Nodes(cluster, rows, delta))
+            fits[rows] = still_passing(profile, pod, Nodes(cluster, rows, delta))
     return fits
 
 
