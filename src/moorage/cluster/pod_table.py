@@ -106,13 +106,14 @@ class PodTable:
 
     def placed_below(self, priority: int) -> Ints:
         """The slots of placed pods of lower priority."""
-        if min(self.priorities, default=priority) >= priority:
+        if all(present >= priority for present in self.priorities):
             return np.empty(0, np.int64)
         return np.flatnonzero((self.column("priority") < priority) & (self.column("placed") > 0))
 
     def nominated_against(self, pod: PodInfo) -> Ints:
         """The slots of the other nominated pods that `pod` must leave room for."""
-        slots = np.flatnonzero((self.column("nominated") > 0) & (self.column("priority") >= pod.priority))
+        slots = np.flatnonzero(self.column("nominated") > 0)
+        slots = slots[self.column("priority")[slots] >= pod.priority]
         own = self.nominated.get(pod.key)
         return slots if own is None else slots[slots != own.slot]
 
@@ -126,14 +127,18 @@ class PodTable:
         stale = np.fromiter(self._unwritten, np.int64)
         for column in (*columns.values(), *self.requests.values()):
             column[stale] = 0
-        for slot in self._unwritten:
-            if placement := self.slots[slot]:
-                pod, started = placement.pod, placement.pod.object.status.start_time
-                columns["nominated" if pod.key in self.nominated else "placed"][slot] = 1
-                columns["row"][slot] = placement.row
-                columns["priority"][slot] = pod.priority
-                columns["shape"][slot] = pod.shape.number
-                columns["start"][slot] = int(started.timestamp()) if started else NOT_STARTED
-                for name, value in pod.requests.items():
-                    self.requests[name][slot] = value
+        taken = list(filter(None, map(self.slots.__getitem__, self._unwritten)))
         self._unwritten.clear()
+        if not taken:
+            return
+        pods, _, rows, numbers = zip(*taken, strict=True)
+        slots, shapes = np.array(numbers), [pod.shape for pod in pods]
+        columns["nominated"][slots] = nominated = [pod.key in self.nominated for pod in pods]
+        columns["placed"][slots] = np.logical_not(nominated)
+        columns["row"][slots] = rows
+        columns["priority"][slots] = [pod.priority for pod in pods]
+        columns["shape"][slots] = [shape.number for shape in shapes]
+        starts = (pod.object.status.start_time for pod in pods)
+        columns["start"][slots] = [int(start.timestamp()) if start else NOT_STARTED for start in starts]
+        for name in {name for shape in set(shapes) for name in shape.requests}:
+            self.requests[name][slots] = [shape.requests.get(name, 0) for shape in shapes]
