@@ -14,7 +14,9 @@ from moorage.framework.config import default_configuration
 from moorage.framework.filtering import diagnose, passing, views
 from moorage.objects.kinds import KINDS
 from moorage.objects.node import HOSTNAME, ZONE
+from moorage.objects.podgroup import GROUP_LABEL
 from moorage.objects.policy import PodDisruptionBudget
+from moorage.plugins.victim_order import VictimOrders
 from moorage.testing import node, pod
 
 NAMES = [f"p{number}" for number in range(40)]
@@ -24,12 +26,13 @@ def decoded(manifest):
     return msgspec.convert(manifest, KINDS[manifest["kind"]])
 
 
-def some_pod(cluster, rng, name, priority, cpu):
+def some_pod(cluster, rng, name, priority, cpu, gang=""):
     selector = {"labelSelector": {"matchLabels": {"app": rng.choice("abc")}}}
     apart = {"requiredDuringSchedulingIgnoredDuringExecution": [selector | {"topologyKey": HOSTNAME}]}
     spread = selector | {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     rule = rng.choice([{"affinity": {"podAntiAffinity": apart}}, {"topologySpreadConstraints": [spread]}, *[{}] * 4])
     labels, memory = {"app": rng.choice("abc")}, f"{rng.randint(1, 4)}Gi"
+    labels |= {GROUP_LABEL: gang} if gang else {}
     return started(cluster, rng, pod(name, cpu=f"{cpu}m", memory=memory, labels=labels, priority=priority, **rule))
 
 
@@ -120,3 +123,27 @@ def test_candidates_are_those_of_a_plain_search_whatever_changes_in_between(seed
             if not step or rng.random() < 0.7:
                 trial.commit()
     assert compared > 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_gangs_the_kept_order_gives_what_a_fresh_one_does(seed):
+    rng, engine = Random(seed), build_engine(default_configuration())
+    cluster, (profile,) = engine.cluster, engine.profiles.values()
+    for number in range(5):
+        cluster.set_node(decoded(node(f"n{number}", labels={ZONE: "xy"[number % 2]})))
+    plugin, members_taken = profile.plugins["DefaultPreemption"], 0
+    kept = plugin._orders
+    for step in range(60):
+        for _ in range(rng.randrange(2) if step else 50):
+            change(cluster, rng)
+        member = some_pod(cluster, rng, rng.choice(NAMES[:6]), rng.randrange(4), 600, gang="g")
+        cluster.place(member, f"n{rng.randrange(5)}")
+        terms = {"metadata": {"name": "g", "namespace": "default"}, "spec": {"minMember": rng.randint(1, 6)}}
+        cluster.put(decoded(terms | {"kind": "PodGroup"}))
+        preemptor, found = some_pod(cluster, rng, "new", rng.choice([3, 9]), rng.randint(1000, 3500)), []
+        for orders in (kept, VictimOrders(cluster)):
+            plugin._orders = orders
+            found.append(cycle.candidates(cycle.post_filter(profile, preemptor, diagnose(profile, preemptor)), 100))
+        assert found[0] == found[1]
+        members_taken += any(victim.shape.group for candidate in found[0] for victim in candidate.victims)
+    assert members_taken > 5

@@ -19,6 +19,7 @@ class Lineup:
         self.marked: Mask = self.slots > 0
         self._tables: dict[tuple[str, str], Ints] = {}
         """By the method of the pod table that gives the values, and its argument."""
+        self._totals: dict[str, Ints] = {}
 
     @property
     def present(self) -> Mask:
@@ -31,6 +32,12 @@ class Lineup:
     def request(self, resource: str) -> Ints:
         return self.column("placed") if resource == PODS else self._table("request", resource)
 
+    def total(self, resource: str) -> Ints:
+        """By row, what the whole line requests."""
+        if resource not in self._totals:
+            self._totals[resource] = _summed(self.request(resource))
+        return self._totals[resource]
+
     def add(self, slots: Ints, turns: Ints, marked: Mask | bool = False) -> None:
         """For nodes that have no line. Each one's turns count from 0."""
         rows = self.cluster.pods.column("row")[slots]
@@ -39,12 +46,15 @@ class Lineup:
         self.slots[turns, rows], self.marked[turns, rows] = slots, marked
         for source, table in self._tables.items():
             table[turns, rows] = self._values(*source)[slots]
+        rows = rows[turns == 0]
+        for resource, total in self._totals.items():
+            total[rows] = _summed(self.request(resource)[:, rows])
 
     def drop(self, rows: Mask) -> Ints:
         """Returns the slots that were there."""
         dropped = np.flatnonzero(rows & (self.lengths > 0))
         slots = self.slots[:, dropped][np.arange(len(self.slots))[:, None] < self.lengths[dropped]]
-        for table in (self.lengths, self.slots, self.marked, *self._tables.values()):
+        for table in (self.lengths, self.slots, self.marked, *self._tables.values(), *self._totals.values()):
             table[..., dropped] = 0
         return slots
 
@@ -57,6 +67,7 @@ class Lineup:
             self.lengths = np.pad(self.lengths, more[1])
             self.slots, self.marked = np.pad(self.slots, more), np.pad(self.marked, more)
             self._tables.clear()
+            self._totals.clear()
 
     def _table(self, method: str, name: str) -> Ints:
         if (method, name) not in self._tables:
@@ -67,12 +78,17 @@ class Lineup:
         return (self.cluster.pods.column if method == "column" else self.cluster.pods.request)(name)
 
 
+def _summed(requests: Ints) -> Ints:
+    total: Ints = np.minimum(requests.sum(0, np.float64), MAX_AMOUNT).astype(np.int64)
+    return total
+
+
 class Removal(Delta):
     """The pods of a line-up removed. They may be put back turn by turn, and the sums follow."""
 
     def __init__(self, lineup: Lineup) -> None:
         self._cluster, self._lineup, self._adds = lineup.cluster, lineup, False
-        self._removed = lineup.present
+        self._removed, self._turns = lineup.present, 0
         self._sums: dict[str | Tally, tuple[Numbers, Numbers]] = {}
         """What each pod counts for, and the net change by row."""
 
@@ -82,9 +98,8 @@ class Removal(Delta):
 
     def requested(self, resource: str) -> Ints:
         if resource not in self._sums:
-            each = self._lineup.request(resource)
-            total = np.minimum(np.einsum("ij,ij->j", each, self._removed, dtype=np.float64), MAX_AMOUNT)
-            self._sums[resource] = (each, -total.astype(np.int64))
+            each, tried = self._lineup.request(resource), slice(self._turns)
+            self._sums[resource] = (each, _summed(each[tried] * ~self._removed[tried]) - self._lineup.total(resource))
         return self._sums[resource][1]
 
     def count(self, tally: Tally) -> Floats:
@@ -94,7 +109,7 @@ class Removal(Delta):
         return self._sums[tally][1]
 
     def put_back(self, turn: int) -> None:
-        self._removed[turn] = False
+        self._removed[turn], self._turns = False, turn + 1
         for each, by_row in self._sums.values():
             by_row += each[turn]
 

@@ -1,5 +1,7 @@
 """The order in which each node's would-be victims are reprieved. It is kept, and redone for the nodes that change."""
 
+from itertools import zip_longest
+
 import numpy as np
 
 from moorage.cluster.arrays import Ints, Mask, grown
@@ -11,7 +13,7 @@ from moorage.cluster.shape import in_namespaces
 from moorage.objects.policy import PodDisruptionBudget
 from moorage.objects.selectors import compile_selector
 from moorage.plugins.gang_victims import GangVictims
-from moorage.plugins.victims import group_starts, rank_in_group
+from moorage.plugins.victims import rank_in_group
 
 _READ = ("row", "priority", "start", "shape")
 _MOST_KEPT = 3
@@ -35,6 +37,8 @@ class VictimOrder:
         self._columns: dict[str, Ints] = {name: np.zeros(0, np.int64) for name in _READ}
         self._budgets: dict[str, PodDisruptionBudget] = {}
         self._budgets_version = 0
+        self._covered_by: dict[int, list[str]] = {}
+        """By the number of a shape, the keys of its budgets."""
         self._disrupted: list[str] = []
         self._unsteady: Ints = NO_SLOTS
         """Rows whose order rests on more than is compared: what a gang can spare, or the names of their pods."""
@@ -58,10 +62,42 @@ class VictimOrder:
     def add(self, slots: Ints, gangs: GangVictims | None) -> None:
         """Give all the would-be victims of some nodes."""
         slots = by_importance(self._cluster, slots)
-        rows, violating = self._cluster.pods.column("row")[slots], _over_budget(self._cluster, slots)
+        rows, violating = self._cluster.pods.column("row")[slots], self._over_budget(slots)
         order = np.lexsort((*((~gangs.breaking(slots),) if gangs else ()), ~violating, rows))
         self.lineup.add(slots[order], rank_in_group(rows), violating[order])
         self._lined_up[slots] = True
+
+    def _over_budget(self, slots: Ints) -> Mask:
+        """The pods that would exceed a disruption budget, were each node's pods evicted in the order given."""
+        pods, violating = self._cluster.pods, np.zeros(len(slots), np.bool_)
+        if not self._budgets:
+            return violating
+        shapes, of_slot = np.unique(pods.column("shape")[slots], return_inverse=True)
+        numbers: dict[str, int] = {}
+        covering = [[numbers.setdefault(key, len(numbers)) for key in self._covering(n)] for n in shapes.tolist()]
+        budgets = [self._budgets[key] for key in numbers]
+        # One entry for each pair of a pod and a budget that covers it.
+        table = np.array([*zip_longest(*covering, fillvalue=-1)], np.int64).reshape(-1, len(shapes)).T[of_slot]
+        positions, owners = (table >= 0).nonzero()[0], table[table >= 0]
+        for number, budget in enumerate(budgets):
+            if names := budget.status.disrupted_pods:  # it has counted their evictions already
+                counted = pods.among(f"{budget.namespace}/{name}" for name in names)[slots[positions]]
+                kept = ~counted | (owners != number)
+                positions, owners = positions[kept], owners[kept]
+        order = np.argsort(owners, kind="stable")
+        positions, owners = positions[order], owners[order]
+        allowed = np.array([budget.status.disruptions_allowed for budget in budgets], np.int64)
+        ranks = rank_in_group(owners * self._cluster.nodes.size + pods.column("row")[slots[positions]])
+        violating[positions[ranks >= allowed[owners]]] = True
+        return violating
+
+    def _covering(self, shape: int) -> list[str]:
+        if shape not in self._covered_by:
+            if len(self._covered_by) > len(self._allowed):  # shapes come and go
+                self._covered_by.clear()
+            budgets = self._cluster.objects.selecting(PodDisruptionBudget, self._cluster.tallies.shape(shape))
+            self._covered_by[shape] = [budget.key for budget in budgets]
+        return self._covered_by[shape]
 
     def _changed_rows(self, allowed: Mask) -> Ints:
         pods, size = self._cluster.pods, len(self._cluster.pods.slots)
@@ -87,12 +123,18 @@ class VictimOrder:
         before, now = self._budgets, dict(cluster.all(PodDisruptionBudget))
         self._budgets, self._budgets_version = now, version
         self._disrupted = [f"{b.namespace}/{name}" for b in now.values() for name in b.status.disrupted_pods]
+        if _selectors(before) != _selectors(now):
+            self._covered_by.clear()
         for one, other in ((before, now), (now, before)) if self.lineup.lengths.any() else ():
             for budget in (budget for key, budget in one.items() if other.get(key) is not budget):
                 selector = compile_selector(budget.spec.selector).narrowed([in_namespaces(budget.namespace)])
                 covered = cluster.tallies.matching(selector).by_row(size)[:size]
                 rows |= covered > max(budget.status.disruptions_allowed, 0)
         return rows
+
+
+def _selectors(budgets: dict[str, PodDisruptionBudget]) -> dict[str, object]:
+    return {key: budget.spec.selector for key, budget in budgets.items()}
 
 
 class VictimOrders:
@@ -110,33 +152,3 @@ class VictimOrders:
         if order is None or (len(self._kept) < _MOST_KEPT and 4 * order.distance(mask) > self._cluster.nodes.size):
             self._kept.append(order := VictimOrder(self._cluster))
         return order, order.missing(mask)
-
-
-def _over_budget(cluster: Cluster, slots: Ints) -> Mask:
-    """The pods that would exceed a disruption budget, were each node's pods evicted in the order given."""
-    violating = np.zeros(len(slots), np.bool_)
-    if not cluster.all(PodDisruptionBudget):
-        return violating
-    rows, shapes = cluster.pods.column("row")[slots], cluster.pods.column("shape")[slots]
-    by_shape = np.argsort(shapes, kind="stable")
-    covered: dict[str, list[Ints]] = {}
-    for positions in np.split(by_shape, group_starts(shapes[by_shape])[1:]):
-        for budget in cluster.objects.selecting(PodDisruptionBudget, cluster.tallies.shape(int(shapes[positions[0]]))):
-            covered.setdefault(budget.key, []).append(positions)
-    if not covered:
-        return violating
-    # One entry for each pair of a budget and a pod that it covers, in order of budget and then of position.
-    budgets = [cluster.all(PodDisruptionBudget)[key] for key in covered]
-    members = [_undisrupted(cluster, b, slots, np.sort(np.concatenate(covered[b.key]))) for b in budgets]
-    positions, owners = np.concatenate(members), np.repeat(np.arange(len(budgets)), [len(own) for own in members])
-    allowed = np.array([budget.status.disruptions_allowed for budget in budgets])
-    violating[positions[rank_in_group(owners * cluster.nodes.size + rows[positions]) >= allowed[owners]]] = True
-    return violating
-
-
-def _undisrupted(cluster: Cluster, budget: PodDisruptionBudget, slots: Ints, positions: Ints) -> Ints:
-    """Less the pods whose eviction the budget has already counted."""
-    if not budget.status.disrupted_pods:
-        return positions
-    counted = cluster.pods.among(f"{budget.namespace}/{name}" for name in budget.status.disrupted_pods)
-    return positions[~counted[slots[positions]]]
