@@ -194,7 +194,7 @@ class Cluster:
     def pods_on(self, node: str) -> list[PodInfo]:
         """The bound and assumed pods of one node."""
         residents = self.pods.on_row.get(self.nodes.row_of.get(node, -1), {})
-        return [placement.pod for key, placement in residents.items() if key in self.pods.placed]
+        return [placement.pod for key, placement in residents.items() if key not in self.pods.nominated]
 
     def awaits_victims(self, pod: PodInfo, node: str, *, of_any_priority: bool = False) -> bool:
         """Whether pods that it may have preempted are still leaving the node, or the rescheduler is clearing it."""

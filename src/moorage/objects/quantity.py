@@ -1,7 +1,7 @@
 """Resource quantities such as `500m`, `1.5Gi` and `129e6`, parsed exactly."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from moorage.objects.meta import Int64
@@ -93,7 +93,8 @@ def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
 
-def in_one_unit(resource: str, *values: int) -> list[str]:
+@lru_cache(maxsize=1024)  # `explain` asks for every node, and many are alike
+def in_one_unit(resource: str, *values: int) -> Sequence[str]:
     """Amounts that are to be compared. Bytes are rounded, but only so far that those that differ read differently."""
     exact = [format_amount(resource, value) for value in values]
     units = {text.lstrip("0123456789") for text in exact if text != "0"}

@@ -40,9 +40,7 @@ def clearings(profile: Profile, pod: PodInfo, slots: Ints, moved: Iterable[str],
     slots = slots[np.lexsort((*(key[slots] for key in order), rows[slots]))]
     if gangs:
         slots = slots[np.lexsort((~gangs.breaking(slots), rows[slots]))]
-    lineup, turns = Lineup(cluster), rank_in_group(rows[slots])
-    lineup.add(slots, turns)
-    victims = slots[reprieve(profile, pod, lineup, lineup.lengths > 0)[turns, rows[slots]]]
+    victims = _unreprieved(profile, pod, slots)
     if not len(victims):
         return
 
@@ -77,6 +75,13 @@ def on_curable_nodes(profile: Profile, pod: PodInfo, slots: Ints) -> Ints:
     for nodes in views(profile, pod, rows, slots):
         cured[rows] &= passing(profile, pod, nodes)
     return slots[cured[column[slots]]]
+
+
+def _unreprieved(profile: Profile, pod: PodInfo, slots: Ints) -> Ints:
+    """Those that must leave, of slots that are sorted by node and then by who is put back first."""
+    lineup, rows = Lineup(profile.cluster), profile.cluster.pods.column("row")[slots]
+    lineup.add(slots, turns := rank_in_group(rows))
+    return slots[reprieve(profile, pod, lineup, lineup.lengths > 0)[turns, rows]]
 
 
 def _sizes(profile: Profile, pod: PodInfo, slots: Ints) -> Floats:

@@ -62,7 +62,7 @@ class Disruption:
         """`together` are the pods that are evicted along with it."""
         if not self._runs(pod):
             return self._for_now("has yet to be scheduled")
-        if self.evictions[pod.key] >= MOST_MOVES_OF_A_POD:
+        if self.evictions.get(pod.key, 0) >= MOST_MOVES_OF_A_POD:
             return self._for_now("has been moved too often")
         if reason := self._over_budget(pod):
             return reason
@@ -83,7 +83,7 @@ class Disruption:
 
     def _runs(self, pod: PodInfo) -> bool:
         """Volumes and devices that are only reserved cannot be given back, short of undoing the placement."""
-        if not self._arrivals[pod.key]:
+        if not self._arrivals.get(pod.key):
             return bool(pod.spec.node_name)
         cluster = self._cluster
         return not claims_devices(cluster, pod) and all(claim.bound for claim in claims_of(cluster, pod))
@@ -91,7 +91,7 @@ class Disruption:
     def _over_budget(self, pod: PodInfo) -> str | None:
         budgets = budgets_covering(self._simulated.store, pod.object)
         for budget in budgets:
-            spent = self._spent[budget.key]
+            spent = self._spent.get(budget.key, 0)
             free = not spent and not self._ready(pod.key) and not eviction_refusal(budgets, pod.object)
             if spent >= budget.status.disruptions_allowed and not free:
                 reason = f"is under the disruption budget {budget.key}, which allows no more"
@@ -131,7 +131,7 @@ class Disruption:
 
     def _ready(self, key: str) -> bool:
         """A pod that is placed in the course of the plan is taken to become Ready."""
-        return key in self._cluster.pods.placed and (self._arrivals[key] > 0 or not self._is_unready(key))
+        return key in self._cluster.pods.placed and (self._arrivals.get(key, 0) > 0 or not self._is_unready(key))
 
     def _is_unready(self, key: str) -> bool:
         pod = self._simulated.pods[key]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -127,7 +128,7 @@ def _misspelling_of(word: str, names: tuple[str, ...]) -> str | None:
 def _in_series(a: str, b: str) -> bool:
     def stem(word: str) -> str:
         lettered = len(word) > 1 and not word[-2].isalpha()
-        return "".join(c for c in (word[:-1] if lettered else word) if not c.isdigit())
+        return "".join(filterfalse(str.isdigit, word[:-1] if lettered else word))
 
     return a.lower() != b.lower() and stem(a) == stem(b)
 
