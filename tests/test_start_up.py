@@ -51,10 +51,10 @@ PLUGIN = """
 from moorage import Filter
 
 LOG = open("log", "w")
+LOG.write("loaded")
 
 class Noting(Filter):
     def filter(self, pod, nodes):
-        LOG.write(pod.key)
         return ()
 """
 CONFIGURATION = """
@@ -64,9 +64,20 @@ profiles: [{plugins: {filter: {enabled: [{name: "noting:Noting"}]}}}]
 """
 
 
-def test_the_quick_exit_loses_nothing_that_a_plugin_wrote(tmp_path):
+REPLAY = Path(__file__).parents[1] / "examples" / "replay"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["simulate", "-f", "-", "--config=config.yaml"],
+        ["replay", REPLAY / "jobs.csv", "-f", REPLAY / "cluster.yaml", "--policy", "config.yaml"],
+    ],
+    ids=["--config", "--policy"],
+)
+def test_the_quick_exit_loses_nothing_that_a_plugin_wrote(tmp_path, arguments):
     (tmp_path / "noting.py").write_text(PLUGIN)
     (tmp_path / "config.yaml").write_text(CONFIGURATION)
-    command = [sys.executable, "-m", "moorage", "simulate", "-f", "-", "--config=config.yaml"]
+    command = [sys.executable, "-m", "moorage", *arguments]
     subprocess.run(command, input=NODE + POD, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "default/p" in (tmp_path / "log").read_text()
+    assert (tmp_path / "log").read_text() == "loaded"

@@ -30,13 +30,13 @@ def _tune_process(arguments: list[str], status: list[int]) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         return
     gc.set_threshold(1_000_000)
-    if not any(argument.startswith("--config") for argument in arguments):  # a user's plugin may have files open
-        atexit.register(_exit_at_once, status)
+    atexit.register(_exit_at_once, status)
 
 
 def _exit_at_once(status: list[int]) -> None:
     """Spares the last collection and taking every module apart. Handlers that libraries register run before it."""
-    if status:
+    registry = sys.modules.get("moorage.framework.registry")
+    if status and not (registry and registry.Registry.has_imported):  # a user's plugin may have files open
         with suppress(OSError, ValueError, AttributeError):  # a stream that is closed is left to the usual exit
             sys.stdout.flush()
             sys.stderr.flush()

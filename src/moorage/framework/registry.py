@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from inspect import isabstract
 from pkgutil import resolve_name
+from typing import ClassVar
 
 from moorage.errors import InputError, did_you_mean
 from moorage.framework.config import PluginEntry
@@ -14,6 +15,9 @@ ENTRY_POINTS = "moorage.plugins"
 
 
 class Registry:
+    has_imported: ClassVar[bool] = False
+    """Whether any has imported a user's module into this process."""
+
     def __init__(
         self,
         defaults: Mapping[type[Plugin], int],
@@ -50,6 +54,7 @@ class Registry:
         if ":" not in name and name not in installed:
             known = [*self._classes, *self._optional, *installed]
             raise InputError(f"unknown plugin {name!r}{did_you_mean(name, known, cutoff=0.4)}")
+        Registry.has_imported = True
         try:
             found = resolve_name(installed.get(name, name))
         except BaseException as error:
