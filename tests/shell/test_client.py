@@ -285,6 +285,28 @@ def test_pods_are_read_beside_the_nodes_and_fed_after_them(play, monkeypatch):
     assert fed == [(Node, ["a", "b"]), (Node, ["c"]), (Pod, ["pod"])]
 
 
+def test_a_later_list_is_fed_a_page_at_a_time(play, monkeypatch):
+    monkeypatch.setattr("moorage.live.scheduling.informer.PAGE_SIZE", 2)
+    driver, fed, watches = Driver(build_engine(default_configuration("default-scheduler"))), [], asyncio.Queue()
+    driver.feed = lambda event: fed.append(len(event.objects))
+
+    async def handler(request):
+        if "watch" not in request.query:
+            return listing("1", *(node(name, "1") for name in "abc"))
+        watches.put_nowait(None)
+        return web.json_response({"message": "too old"}, status=410)
+
+    async def story(client):
+        informer = asyncio.create_task(Informer(Node, client, driver).run())
+        for _ in range(2):
+            await watches.get()
+        informer.cancel()
+        await asyncio.wait([informer])
+
+    play(handler, story)
+    assert fed == [3, 2, 1]
+
+
 def test_a_broken_custom_resource_does_not_hold_up_the_start_as_a_built_in_kind_does(play):
     engine, asked = build_engine(default_configuration("default-scheduler")), []
 

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import msgspec
 
 from moorage.engine.inputs import Applied, Availability, Deleted, Listed
-from moorage.live.connection.client import ApiClient, ApiError, Status, path_of
+from moorage.live.connection.client import PAGE_SIZE, ApiClient, ApiError, Status, path_of
 from moorage.live.connection.discovery import served_api
 from moorage.live.connection.pacing import Backoff
 from moorage.live.connection.reader import ESSENTIAL
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 FED_AT_ONCE = 20_000
-"""The engine takes a list faster than its objects one by one, but nothing else runs meanwhile."""
+"""An engine that knows of no pod takes a list faster than its objects one by one, but nothing else runs meanwhile."""
 
 Unavailable = Literal["", "absent", "just installed", "unreadable"]
 
@@ -194,8 +194,10 @@ class Informer:
             if self.tap:
                 for obj, raw in zip(changed, originals, strict=True):
                     self.tap(obj, raw)
-            for start in range(0, len(changed), FED_AT_ONCE):
-                self._driver.feed(Listed(self.kind, changed[start : start + FED_AT_ONCE]))
+            # Once scheduling has begun, each object may be put to every parked pod, and writes are under way.
+            size = PAGE_SIZE if self.synced.is_set() else FED_AT_ONCE
+            for start in range(0, len(changed), size):
+                self._driver.feed(Listed(self.kind, changed[start : start + size]))
                 await asyncio.sleep(0)
             self._delete(list(unseen.values()))
         self._version = page.metadata.resource_version
