@@ -6,7 +6,7 @@ from random import Random
 import msgspec
 import pytest
 
-from moorage import Filter, NodeChange, PodChange, Score
+from moorage import Filter, NodeChange, PodChange, PreFilter, PreScore, Score
 from moorage.cluster import tally
 from moorage.cluster.node_table import NodeTable
 from moorage.framework import runs, scoring
@@ -169,3 +169,60 @@ def test_a_filter_that_overrides_a_built_in_sees_the_pods_that_the_built_in_is_s
     scheduler = Scheduler(NoPods)
     scheduler.apply(node("n"), pod("without-ports"))
     assert "1 closed" in scheduler.why_pending("without-ports")
+
+
+def test_pre_score_is_asked_once_and_sees_only_the_feasible_nodes():
+    seen = []
+
+    class Gate(PreScore):
+        def pre_score(self, pod, nodes):
+            seen.append(nodes.label(ZONE).tolist())
+            return True
+
+    scheduler = Scheduler(Gate)
+    scheduler.apply(*(node(f"n{number}", labels={ZONE: zone}) for number, zone in enumerate("aab")))
+    scheduler.apply(pod("p", nodeSelector={ZONE: "a"}))
+    assert seen == [["a", "a"]]
+
+
+class Prepared(PreFilter, Filter):
+    """It keeps what PreFilter found for its Filter, as plugins in Go do."""
+
+    reads, node_local = {NodeChange.LABELS}, True
+
+    def pre_filter(self, pod):
+        self.zone = pod.annotations["zone"]
+
+    def filter(self, pod, nodes):
+        yield Rejection("elsewhere", ~nodes.has_label(ZONE, self.zone))
+
+
+def test_a_run_does_not_ask_a_filter_before_its_pre_filter():
+    scheduler, zones = Scheduler(Prepared), "ab" * 10
+    scheduler.apply(*(node(zone, labels={ZONE: zone}) for zone in "ab"))
+    for number, zone in enumerate(zones):
+        made = pod(f"p{number}", cpu="10m")
+        made["metadata"]["annotations"] = {"zone": zone}
+        scheduler.apply(made)
+    assert "".join(scheduler.node_of(f"p{number}") for number in range(len(zones))) == zones
+
+
+def test_a_pod_that_shares_a_diagnosis_goes_through_pre_filter_before_preemption_filters():
+    prepared = set()
+
+    class ByPod(PreFilter, Filter):
+        reads = {PodChange.REMOVED}
+
+        def key(self, pod):
+            return ()
+
+        def pre_filter(self, pod):
+            prepared.add(pod.key)
+
+        def filter(self, pod, nodes):
+            assert pod.key in prepared
+            yield Rejection("closed", nodes.full(True), resolvable=True)
+
+    scheduler = Scheduler(ByPod)
+    scheduler.apply(node("n"), pod("low", nodeName="n"), pod("a", priority=1), pod("b", priority=1))
+    assert scheduler.why_pending("b") == scheduler.why_pending("a")

@@ -11,7 +11,7 @@ from moorage.cluster.arrays import Ints, Mask
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
 from moorage.framework.actions import Action
-from moorage.framework.filtering import feasible
+from moorage.framework.filtering import feasible_in_run
 from moorage.framework.interrupts import raise_if_interrupt
 from moorage.framework.plugin import Reserve
 from moorage.framework.profile import Profile
@@ -45,8 +45,7 @@ class Failure(msgspec.Struct):
 def choose_node(profile: Profile, pod: PodInfo, random: Random, among: Mask | None = None) -> str | None:
     """The best node for the pod, of those in `among` (by row) if that is given."""
     held = profile.cluster.pods.nominated.get(pod.key)
-    run = profile.concerned[pod.features].runs.of(pod)
-    fits = feasible(profile, pod, held.row if held and (among is None or among[held.row]) else None, run)
+    fits, run = feasible_in_run(profile, pod, held.row if held and (among is None or among[held.row]) else None)
     return best_node(profile, pod, fits if among is None else fits & among, random, run=run)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from moorage.cluster.clock import Clock
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.parking import likeness
-from moorage.framework.filtering import diagnose
+from moorage.framework.filtering import diagnose, pre_filter
 from moorage.framework.results import Diagnosis
 
 
@@ -17,6 +17,7 @@ class LastRefusal:
     def repeated(self, entry: QueuedPod) -> Diagnosis | None:
         """Why the pod fits nowhere, if the filters cannot tell it from the last that did, nor the cluster from then."""
         if self._known and self._known[0] == self._moment(entry) and self._known[1] == _kind(entry):
+            pre_filter(entry.profile, entry.pod)  # preemption asks the filters, which may rest on what this finds
             return _copied(self._known[2])
         self._known = None
         return None

@@ -11,7 +11,7 @@ from moorage.engine.context import Anything, EngineContext
 from moorage.engine.groups import Assumed, Group, Refused
 from moorage.engine.lifecycle import QueuedPod
 from moorage.engine.tasks import Work
-from moorage.framework.filtering import diagnose, feasible
+from moorage.framework.filtering import diagnose, feasible, feasible_in_run
 from moorage.framework.results import Diagnosis, PluginError, Unschedulable
 
 _CANDIDATES_FOR_EXTENDERS = 100
@@ -43,8 +43,7 @@ class SinglePod(Group):
         if diagnosis := self._context.last_refusal.repeated(self.head):
             observer.extension_point("Filter", profile.name, "Success", observer.clock() - started)
             return self._post_filter(diagnosis)
-        run = profile.concerned[pod.features].runs.of(pod)
-        fits = feasible(profile, pod, run=run)
+        fits, run = feasible_in_run(profile, pod)
         filtered = observer.clock()
         observer.extension_point("Filter", profile.name, "Success", filtered - started)
         node = cycle.best_node(profile, pod, fits, self._context.handle.random, run=run)

@@ -49,13 +49,20 @@ def pre_filter(profile: Profile, pod: PodInfo) -> PreFiltered:
     return result
 
 
-def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None, run: Run | None = None) -> Mask:
-    """By row, the nodes that can take the pod. If the row `preferred` is one, the others may be left out.
+def feasible(profile: Profile, pod: PodInfo, preferred: int | None = None) -> Mask:
+    """By row, the nodes that can take the pod. If the row `preferred` is one, the others may be left out."""
+    return _feasible(profile, pod, pre_filter(profile, pod), preferred, None)
 
-    With the pod's `run`, the answer is `run.fits` itself unless something narrows that.
-    """
+
+def feasible_in_run(profile: Profile, pod: PodInfo, preferred: int | None = None) -> tuple[Mask, Run | None]:
+    """As `feasible`, with the pod's run if it has one. The mask is then `run.fits` itself unless that is narrowed."""
+    narrowed = pre_filter(profile, pod)  # first, since a run asks filters, which may rest on what their PreFilter found
+    run = None if narrowed.refusal else profile.concerned[pod.features].runs.of(pod)
+    return _feasible(profile, pod, narrowed, preferred, run), run
+
+
+def _feasible(profile: Profile, pod: PodInfo, narrowed: PreFiltered, preferred: int | None, run: Run | None) -> Mask:
     cluster, nodes = profile.cluster, Nodes(profile.cluster)
-    narrowed = pre_filter(profile, pod)
     if narrowed.refusal:
         return nodes.full(False)
     if run is not None:

@@ -13,10 +13,13 @@ _WORTH_ALL_NODES = 3
 """Where more than one node in so many is feasible, to score all is quicker than to pick those out of each column."""
 
 
-def weighted_scores(
-    profile: Profile, pod: PodInfo, nodes: Nodes, only: list[Scorer] | None = None
-) -> list[tuple[str, Scores]]:
+def weighted_scores(profile: Profile, pod: PodInfo, nodes: Nodes) -> list[tuple[str, Scores]]:
     """Each scorer that has an opinion, with its normalised scores times its weight. They are whole numbers."""
+    return _weighted(profile, pod, nodes, _pre_scored(profile, pod, nodes, profile.concerned[pod.features].scorers))
+
+
+def _pre_scored(profile: Profile, pod: PodInfo, nodes: Nodes, scorers: list[Scorer]) -> list[Scorer]:
+    """Runs PreScore, which is due once for a pod and on its feasible nodes. Returns the scorers that it lets score."""
     skipped = set()
     for gate in profile.pre_score:
         try:
@@ -24,10 +27,12 @@ def weighted_scores(
                 skipped.add(gate.name)
         except BaseException as error:
             raise PluginError(gate.name, "PreScore", error) from error
+    return [scorer for scorer in scorers if scorer.plugin.name not in skipped] if skipped else scorers
+
+
+def _weighted(profile: Profile, pod: PodInfo, nodes: Nodes, scorers: list[Scorer]) -> list[tuple[str, Scores]]:
     answer, found = profile.cache.answer, []
-    for plugin, weight, call in profile.concerned[pod.features].scorers if only is None else only:
-        if skipped and plugin.name in skipped:
-            continue
+    for plugin, weight, call in scorers:
         try:
             raw = answer(call, pod, nodes) if call.cached else call.ask(pod, nodes)
             if raw is None:
@@ -44,16 +49,17 @@ def weighted_scores(
 def best_rows(profile: Profile, pod: PodInfo, nodes: Nodes, bonus: Ints | None, run: Run | None) -> Ints | list[int]:
     """The rows of the feasible `nodes` with the highest total, in order. `bonus` is added to the totals, by row."""
     concerned, size, count = profile.concerned[pod.features], profile.cluster.nodes.size, len(nodes)
+    by_row: Numbers | None
     if run:
-        by_row: Numbers | None = run.totals
-        totals = _totals(profile, pod, nodes, run.scorers)
-        if totals is None and bonus is None and nodes is run.feasible():
-            return run.best()
+        by_row, scorers = run.totals, run.scorers
     elif count < size < _WORTH_ALL_NODES * count:
         by_row = _totals(profile, pod, Nodes(profile.cluster), concerned.scorers_by_requests)
-        totals = _totals(profile, pod, nodes, concerned.other_scorers)
+        scorers = concerned.other_scorers
     else:
-        by_row, totals = None, _totals(profile, pod, nodes, concerned.scorers)
+        by_row, scorers = None, concerned.scorers
+    totals = _totals(profile, pod, nodes, _pre_scored(profile, pod, nodes, scorers))
+    if run and totals is None and bonus is None and nodes is run.feasible():
+        return run.best()
     for more in (by_row, bonus):
         if more is not None:
             totals = more[nodes.index] if totals is None else totals + more[nodes.index]
@@ -66,7 +72,7 @@ def best_rows(profile: Profile, pod: PodInfo, nodes: Nodes, bonus: Ints | None, 
 def _totals(profile: Profile, pod: PodInfo, nodes: Nodes, scorers: list[Scorer]) -> Numbers | None:
     """Less what is the same on every node; None if all is. The caller must not change them."""
     totals = None
-    for _, scores in weighted_scores(profile, pod, nodes, scorers):
+    for _, scores in _weighted(profile, pod, nodes, scorers):
         if not isinstance(scores, int):
             totals = scores if totals is None else totals + scores
     return totals
