@@ -35,7 +35,6 @@ from moorage.assemble import plugin_kinds
 from moorage.errors import InputError
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.inventory import Inventory
-from moorage.planning import simulate as simulation
 from moorage.planning.explain.results import Explanation
 from moorage.planning.reschedule.results import Move, Plan
 from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity
@@ -52,6 +51,8 @@ if TYPE_CHECKING:
 
 def simulate(files: Files = None, *, save: Path | None = None, **options: Unpack[Changing]) -> Simulation:
     """Makes the changes, schedules every pending pod and returns the outcome. Raises MoorageError on bad input."""
+    from moorage.planning import simulate as simulation
+
     changes = changes_in(options)
     with rare_collection():
         simulated = load_simulated(files, options, changes, whole=save is not None)
@@ -63,6 +64,8 @@ def simulate(files: Files = None, *, save: Path | None = None, **options: Unpack
 
 def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -> Losses:
     """For each value of the node label in turn, what would follow if those nodes became unreachable."""
+    from moorage.planning import simulate as simulation
+
     changes = changes_in(options)
     with rare_collection():
         simulated = load_simulated(files, {**options, "progress": None}, changes, more_changes=True, whole=False)

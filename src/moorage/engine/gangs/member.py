@@ -5,6 +5,7 @@ from typing import NamedTuple
 from moorage.cluster.arrays import Mask
 from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.framework.profile import Profile
+from moorage.objects.quantity import CPU, MEMORY, is_extended
 
 
 class Member(NamedTuple):
@@ -19,3 +20,10 @@ class Member(NamedTuple):
         pod = self.pod
         unique = pod.features & VOLUMES or pod.spec.resource_claims or self.allowed is not None
         return pod.key if unique else (self.profile, pod.shape, *sorted(pod.annotations.items()))
+
+
+def size(pod: PodInfo) -> tuple[int, ...]:
+    """For placing the largest pods first."""
+    requests = pod.requests
+    devices = sum(map(requests.__getitem__, filter(is_extended, requests)))
+    return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)

@@ -16,14 +16,14 @@ from moorage.cluster.pod_table import Placement
 from moorage.cluster.shape import PodInfo
 from moorage.engine import cycle
 from moorage.engine.gangs.domains import Domain, ranked_domains
-from moorage.engine.gangs.member import Member
+from moorage.engine.gangs.member import Member, size
 from moorage.engine.gangs.shortlist import Shortlist
 from moorage.framework.filtering import diagnose, screened
 from moorage.framework.reasons import Code, because
 from moorage.framework.results import Diagnosis
 from moorage.framework.victims import takeable
 from moorage.objects.podgroup import GangTerms, role_of
-from moorage.objects.quantity import CPU, MEMORY, format_amount, is_extended
+from moorage.objects.quantity import format_amount
 
 BASE_STEPS = 20_000
 """What the search for any gang may take. Trying a member is one step: counting, unlike a clock, repeats its answers."""
@@ -207,13 +207,6 @@ def _why_not(member: Member, domain: Mask | None) -> Diagnosis:
         diagnosis.feasible &= domain
     diagnosis.causes[because(Code.REFUSED_AFTER_FILTERS)] = int(diagnosis.feasible.sum())
     return diagnosis
-
-
-def size(pod: PodInfo) -> tuple[int, ...]:
-    """For placing the largest pods first."""
-    requests = pod.requests
-    devices = sum(map(requests.__getitem__, filter(is_extended, requests)))
-    return devices, requests.get(CPU, 0), requests.get(MEMORY, 0)
 
 
 def _orders(group: GangTerms, members: Sequence[Member]) -> Iterator[list[Member]]:

@@ -4,7 +4,7 @@ from functools import partial
 
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.engine.gangs.placement import size
+from moorage.engine.gangs.member import size
 from moorage.objects.node import Node
 from moorage.objects.quantity import CPU, MEMORY, format_amount
 from moorage.planning.cost.bound import lower_bound

@@ -7,7 +7,7 @@ import numpy as np
 
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.engine.gangs.placement import size
+from moorage.engine.gangs.member import size
 from moorage.objects.karpenter import DO_NOT_DISRUPT
 from moorage.objects.node import Node
 from moorage.objects.quantity import CPU, MEMORY

@@ -9,7 +9,7 @@ from moorage.cluster.cluster import Cluster
 from moorage.cluster.extended_resources import claims_devices
 from moorage.cluster.nodes import Nodes
 from moorage.cluster.shape import PodInfo
-from moorage.engine.gangs.placement import size
+from moorage.engine.gangs.member import size
 from moorage.framework.filtering import passing, screened, views
 from moorage.framework.profile import Profile
 from moorage.objects.devices import ResourceClaim

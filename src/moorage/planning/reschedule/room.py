@@ -8,9 +8,7 @@ import numpy as np
 from moorage.cluster.arrays import Mask
 from moorage.cluster.gangs import Gangs, too_few
 from moorage.cluster.shape import PodInfo
-from moorage.engine.gangs.domains import ranked_domains
-from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import size
+from moorage.engine.gangs.member import Member, size
 from moorage.objects.podgroup import GangTerms
 from moorage.planning.reschedule.draft import Depth, Draft, PlanStep
 from moorage.planning.reschedule.movability import is_critical
@@ -162,6 +160,8 @@ def _domains(draft: Draft, group: GangTerms, members: list[Member]) -> Iterator[
     if not group.topology_key or draft.cluster.listener(Gangs).domain(group) is not None:
         yield None
         return
+    from moorage.engine.gangs.domains import ranked_domains  # few clusters need it
+
     table, pods = draft.cluster.pods, [member.pod for member in members]
     slots, urgent = table.placed_below(max(pod.priority for pod in pods) + 1), any(map(is_critical, pods))
     _, first, shapes = np.unique(table.column("shape")[slots], return_index=True, return_inverse=True)

@@ -15,9 +15,7 @@ from moorage.framework.reasons import Code
 from moorage.framework.results import PluginError
 from moorage.objects.pod import Pod
 from moorage.objects.size import entries_in
-from moorage.planning.explain.fixes import (
-    targets,
-)
+from moorage.planning.explain.fixes import targets
 from moorage.planning.explain.fixes.effort import Effort
 from moorage.planning.explain.fixes.remedies import remedies_for
 from moorage.planning.explain.fixes.steps import MODERATE, FixStep, StuckPod
