@@ -126,3 +126,14 @@ def test_a_fault_among_many_sound_manifests_is_found(tmp_path, monkeypatch):
 
     assert quickly == read(path, piecemeal=False)
     assert len(quickly[1]) == len(faulty)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_unusual_namespace_restricts_its_pods_too(nested, tmp_path):
+    metadata = {"name": "default", "uid": "u", "labels": {ENFORCE: "restricted"}, "annotations": None}
+    guarded = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+    first = {"apiVersion": "v1", "kind": "List", "items": [guarded]} if nested else guarded
+    pod = next(item for item in ITEMS if item["kind"] == "Pod" and item["metadata"]["namespace"] == "default")
+    (path := tmp_path / "f").write_text(LAYOUTS["kubectl"]([first, pod]))
+
+    assert FAILED_CHECKS in read(path, piecemeal=True)[0][-1].metadata.annotations

@@ -18,7 +18,7 @@ from moorage.files import kustomize
 from moorage.files.api_versions import version_problem
 from moorage.files.cluster_autoscaler import config_map
 from moorage.files.decoding import decode, without_nulls
-from moorage.files.documents import Head, documents_in, json_list
+from moorage.files.documents import Head, decode_head, documents_in, json_list
 from moorage.files.inputs import File
 from moorage.files.items import ItemDecoder, needs_document
 from moorage.files.json_lists import JsonList, UnusualError
@@ -154,7 +154,9 @@ class Source:
         elif type(found) is Namespace:
             security.note(found)
         elif found is None:
-            msgspec.json.decode(piece, type=Raw)  # or the cut was wrong
+            head = decode_head(piece)  # or the cut was wrong
+            if head.items or ((head.kind or implied_kind) == "Namespace" and "." not in head.api_version):
+                raise UnusualError  # it may restrict a namespace, and the pods after it would have lost their text
         return found, bytes(piece)
 
     def _begin_list(self, head: Head, implied_kind: str) -> str:
