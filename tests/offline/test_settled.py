@@ -92,3 +92,18 @@ def test_a_namesakes_replica_set_is_not_the_deployments(write):
     other["spec"]["replicas"] = 0
     inventories = [api.read(write([*items, other]), {}, whole=whole) for whole in (False, True)]
     assert len({template_digest(inventory.sources[0][-1]) for inventory in inventories}) == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "field"),
+    [
+        ("autoscaling/v2", "HorizontalPodAutoscaler", "scaleTargetRef"),
+        ("keda.sh/v1alpha1", "ScaledObject", "scaleTargetRef"),
+        ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "targetRef"),
+    ],
+)
+def test_an_autoscaler_finds_an_old_replica_set(write, version, kind, field):
+    _, name = with_old_replica_sets(write)
+    autoscaler = {"apiVersion": version, "kind": kind, "metadata": {"name": "a", "uid": "a"}}
+    paths, _ = with_old_replica_sets(write, autoscaler | {"spec": {field: {"kind": "ReplicaSet", "name": name}}})
+    assert f"default/{name}" in load_simulated(paths, {}, Changes(), whole=False).objects(ReplicaSet)

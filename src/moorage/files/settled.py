@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from moorage.files.decoding import decode, without_nulls
 from moorage.objects.admission import ResourceQuota
+from moorage.objects.autoscaling import HorizontalPodAutoscaler, ScaledObject, VerticalPodAutoscaler
 from moorage.objects.cluster_autoscaler import is_autoscaler_image
 from moorage.objects.inventory import Inventory, Unfinished, is_stored
 from moorage.objects.meta import KubeObject, Namespace
@@ -80,6 +81,10 @@ def drop_old_replica_sets(inventory: Inventory) -> None:
                     needed.add(owner.name)
             elif type(found) is ReplicaSet and not is_stored(found):
                 needed.add(found.name)
+            elif type(found) is HorizontalPodAutoscaler or type(found) is ScaledObject:
+                needed.add(found.spec.scale_target_ref.name)
+            elif type(found) is VerticalPodAutoscaler:
+                needed.add(found.spec.target_ref.name)
             elif type(found) is ResourceQuota and "count/replicasets.apps" in found.spec.hard:
                 counted.add(found.namespace)
     for source in inventory.sources:
