@@ -107,3 +107,13 @@ def test_an_autoscaler_finds_an_old_replica_set(write, version, kind, field):
     autoscaler = {"apiVersion": version, "kind": kind, "metadata": {"name": "a", "uid": "a"}}
     paths, _ = with_old_replica_sets(write, autoscaler | {"spec": {field: {"kind": "ReplicaSet", "name": name}}})
     assert f"default/{name}" in load_simulated(paths, {}, Changes(), whole=False).objects(ReplicaSet)
+
+
+@pytest.mark.parametrize("value", ["1e999", "[" * 150 + "]" * 150], ids=["huge", "deep"])
+@pytest.mark.parametrize(("kind", "name"), [("Deployment", "checkout"), ("DaemonSet", "logship")])
+def test_a_fault_that_is_found_late_names_its_file(tmp_path, kind, name, value):
+    items = copy.deepcopy(DUMP)
+    named(items, kind, name)["spec"]["template"]["spec"]["unread"] = "VALUE"
+    (path := tmp_path / "odd.json").write_text(json.dumps({"kind": "List", "items": items}).replace('"VALUE"', value))
+    with pytest.raises(InputError, match=r"odd\.json: .*(out of range|nesting is deeper)"):
+        api.read([path], {}, whole=False)

@@ -1,6 +1,8 @@
 """One document to one object, with errors that name the field and the value."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -62,6 +64,17 @@ def without_nulls(value: Any, field: str = "", depth: int = 0) -> Any:
         for key, item in value.items()
         if item is not None
     }
+
+
+@contextmanager
+def naming_errors(file: str) -> Iterator[None]:
+    """Whatever is wrong with the file's content becomes an InputError that names it."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError(f"{file}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
+    except (InputError, msgspec.DecodeError) as error:
+        raise InputError(f"{file}: {error}") from None
 
 
 def describe(error: str, document: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from moorage.files.decoding import decode, without_nulls
+from moorage.files.decoding import decode, naming_errors, without_nulls
 from moorage.objects.admission import ResourceQuota
 from moorage.objects.autoscaling import HorizontalPodAutoscaler, ScaledObject, VerticalPodAutoscaler
 from moorage.objects.cluster_autoscaler import is_autoscaler_image
@@ -62,10 +62,11 @@ def finish_workloads(inventory: Inventory) -> None:
         return
     families = _Families(inventory)
     finished = dict(_settled(families, unfinished))
-    for found, written in unfinished:
+    for found, written, file in unfinished:
         if id(found) not in finished:
-            document = written if isinstance(written, dict) else msgspec.json.decode(written)
-            whole = decode(type(found), without_nulls(document), with_edits=families.may_be_given_twice(found))
+            with naming_errors(file):
+                document = written if isinstance(written, dict) else msgspec.json.decode(written)
+                whole = decode(type(found), without_nulls(document), with_edits=families.may_be_given_twice(found))
             finished[id(found)] = replace(whole, metadata=replace(whole.metadata, namespace=found.namespace))
     for source in inventory.sources:
         source[:] = map(finished.get, map(id, source), source)
@@ -125,7 +126,7 @@ class _Families:
 
 def _settled(families: _Families, unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
     """By the identity of the object as it was read."""
-    written = {id(found): text for found, text in unfinished}
+    written = {id(found): text for found, text, _ in unfinished}
     for (namespace, _, _), family in families.members.items():
         tops = [found for found in family if type(found) is not ReplicaSet]
         if len(tops) != 1 or namespace in families.guarded or not all(map(written.__contains__, map(id, family))):

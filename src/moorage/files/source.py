@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
@@ -17,7 +16,7 @@ from moorage.errors import InputError, nearest
 from moorage.files import kustomize
 from moorage.files.api_versions import version_problem
 from moorage.files.cluster_autoscaler import config_map
-from moorage.files.decoding import decode, without_nulls
+from moorage.files.decoding import decode, naming_errors, without_nulls
 from moorage.files.documents import Head, decode_head, documents_in, json_list
 from moorage.files.inputs import File
 from moorage.files.items import ItemDecoder, needs_document
@@ -37,7 +36,6 @@ from moorage.files.refusals import Review, is_from_server, is_idle_hook, is_plai
 from moorage.files.repeats import Repeats
 from moorage.files.settled import SPARED_KINDS
 from moorage.files.text import opened
-from moorage.files.yaml import MAX_DEPTH
 from moorage.objects.custom import group_of
 from moorage.objects.hooks import is_hook
 from moorage.objects.inventory import Inventory, OtherDocument, is_stored
@@ -97,7 +95,7 @@ class Source:
         if file.path and not quoted_nulls and self._add_piecemeal(file.path, implied_kind):
             return True
         content = file.content()
-        with self._naming_errors():
+        with naming_errors(self.name):
             if not quoted_nulls and is_plain(content) and self._add_list(content, implied_kind):  # spares a copy
                 return True
             text = dump_text(content)
@@ -115,15 +113,6 @@ class Source:
             self.inventory.gaps[self.name] = f"{SOME_NAMESPACES}; dump it with --all-namespaces"
         return not is_blank
 
-    @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except RecursionError:
-            raise InputError(f"{self.name}: nesting is deeper than the limit of {MAX_DEPTH} levels") from None
-        except (InputError, msgspec.DecodeError) as error:
-            raise InputError(f"{self.name}: {error}") from None
-
     def _add_piecemeal(self, path: str | Path, implied_kind: str) -> bool:
         """False, with nothing added, unless the file is one JSON list with its items on lines of their own."""
         with opened(path) as stream:
@@ -133,7 +122,7 @@ class Source:
                 items = list(listed.items(partial(self._decode_ahead, kind, deepcopy(self._security))))
             except (UnusualError, msgspec.DecodeError, RecursionError):
                 return False
-        with self._naming_errors():
+        with naming_errors(self.name):
             implied_kind = self._begin_list(listed.head, implied_kind)
             for found, item in items:
                 if item is not None:
@@ -284,7 +273,7 @@ class Source:
     def _keep_unfinished(self, found: KubeObject, written: Raw | bytes | dict[str, Any]) -> None:
         self._keep(found, written)
         if type(found) in SPARED_KINDS and self.inventory.unfinished is not None:
-            self.inventory.unfinished.append((self.objects[-1], written))
+            self.inventory.unfinished.append((self.objects[-1], written, self.name))
 
     def _keep(self, found: KubeObject, written: Raw | bytes | dict[str, Any]) -> None:
         if found.api.namespaced != bool(found.metadata.namespace):

@@ -33,8 +33,8 @@ class Documents(UserDict[str, Any]):
         return msgspec.json.decode(document) if isinstance(document, bytes) else document
 
 
-Unfinished = tuple[KubeObject, Any]
-"""An object, and its JSON or its document."""
+Unfinished = tuple[KubeObject, Any, str]
+"""An object, its JSON or its document, and the name of its file."""
 
 
 class Inventory(msgspec.Struct, eq=False):
