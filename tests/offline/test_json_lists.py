@@ -137,3 +137,13 @@ def test_an_unusual_namespace_restricts_its_pods_too(nested, tmp_path):
     (path := tmp_path / "f").write_text(LAYOUTS["kubectl"]([first, pod]))
 
     assert FAILED_CHECKS in read(path, piecemeal=True)[0][-1].metadata.annotations
+
+
+@pytest.mark.parametrize("piecemeal", [False, True])
+@pytest.mark.parametrize("before", [0, 70])
+def test_the_last_kind_of_a_manifest_holds(before, piecemeal, tmp_path):
+    twice = {"apiVersion": "v1", "kind": "Node", "KIND": "Namespace", "metadata": {"name": "a"}}
+    text = LAYOUTS["kubectl"]([*(manifests.node(f"n{i}") for i in range(before)), twice])
+    (path := tmp_path / "f").write_text(text.replace("KIND", "kind"))
+
+    assert type(read(path, piecemeal=piecemeal)[0][-1]).__name__ == "Namespace"

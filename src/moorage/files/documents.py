@@ -29,7 +29,10 @@ decode_head = msgspec.json.Decoder(Head).decode
 
 
 def kind_words(item: Raw | bytes | memoryview) -> bytes:
-    """Its apiVersion and kind, as the start of an object. Most tools write them first, which spares a pass."""
+    """Its apiVersion and kind, as the start of an object. Most tools write them first, which spares a pass.
+
+    Of a repeated key the last holds, so this is a guess for a manifest. An API server repeats none.
+    """
     if start := _START.match(item):
         return start[0]
     head = decode_head(item)

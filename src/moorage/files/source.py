@@ -174,22 +174,20 @@ class Source:
 
     def _add_item(self, item: Raw | bytes, implied_kind: str, found: KubeObject | None = None) -> None:
         """`found` is the item, if it has been decoded."""
-        repeat = self._repeats.find(item) if self._after_manifest else None
-        if (found := repeat or found or self._decoder.decode(item, implied_kind)) is None:
+        searched = self._after_manifest
+        repeat = self._repeats.find(item) if searched else None
+        found = repeat or found or self._decoder.decode(item, implied_kind)
+        self._after_manifest = is_manifest = found is not None and not is_stored(found)
+        if found is None or (is_manifest and not (repeat or is_plainly_sound(found, item))):
             self._add_document(msgspec.json.decode(item), implied_kind)
             return
         self._documents += 1
         self.is_empty = False
         self._keep_unfinished(found, item)
-        is_manifest = repeat is not None or not is_stored(found)
-        if repeat or (is_manifest and is_plainly_sound(found, item)):
-            if self._after_manifest and not repeat:
-                self._repeats.remember(found)
-            if type(found) is Pod:
-                self.inventory.pod_manifests.data[self.objects[-1].key] = bytes(item)
-        elif is_manifest:
-            self._review(name_of(type(found)), msgspec.json.decode(item), self.objects[-1:])
-        self._after_manifest = is_manifest
+        if is_manifest and searched and not repeat:
+            self._repeats.remember(found)
+        if is_manifest and type(found) is Pod:
+            self.inventory.pod_manifests.data[self.objects[-1].key] = bytes(item)
 
     def _add_document(self, document: Any, implied_kind: str) -> None:
         if type(document) is Raw:
