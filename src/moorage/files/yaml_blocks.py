@@ -3,6 +3,9 @@
 A dump repeats the same lines thousands of times. What a line adds to the JSON depends only on the collections that are
 open before it, so it is worked out once and then looked up. Only indentation and single words are read here. Any other
 value is given to libyaml, and so is a whole item, or the whole text, that is laid out in another way.
+
+No library takes its place: rapidyaml, yaml-rs, ryaml and py-yaml12 all read some scalars otherwise than kubectl does,
+and the fastest of them is slower on a dump.
 """
 
 import re
