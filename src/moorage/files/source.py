@@ -177,7 +177,7 @@ class Source:
         searched = self._after_manifest
         repeat = self._repeats.find(item) if searched else None
         found = repeat or found or self._decoder.decode(item, implied_kind)
-        self._after_manifest = is_manifest = found is not None and not is_stored(found)
+        self._after_manifest = is_manifest = repeat is not None or (found is not None and not is_stored(found))
         if found is None or (is_manifest and not (repeat or is_plainly_sound(found, item))):
             self._add_document(msgspec.json.decode(item), implied_kind)
             return
