@@ -3,7 +3,6 @@
 import json
 import random
 
-import msgspec
 import pytest
 
 from bench.fat_cluster import FatCluster
@@ -63,18 +62,6 @@ def test_an_unusual_list_reads_as_it_does_whole(seed, tmp_path, monkeypatch):
     (path := tmp_path / "f").write_bytes(changed[seed % len(changed)])
 
     assert read(path, piecemeal=True) == read(path, piecemeal=False)
-
-
-def test_two_items_that_are_as_long_as_the_one_before_are_told_apart(tmp_path):
-    long, *short = (manifests.priority_class(name, 1) for name in ("a" * 240, "b" * 15, "c" * 15, "d"))
-    (path := tmp_path / "f").write_text(LAYOUTS["kubectl"]([long, *short]))
-    tried = []
-
-    with path.open("rb") as stream:
-        items = list(json_lists.JsonList(stream).items(lambda text: tried.append(1) or msgspec.json.decode(text)))
-
-    assert items == [long, *short]
-    assert len(tried) == len(items) + 1
 
 
 def test_siblings_that_share_parts_keep_what_sets_them_apart(tmp_path):

@@ -9,8 +9,6 @@ import re
 from collections.abc import Callable, Iterator
 from typing import IO, TypeVar
 
-import msgspec
-
 from moorage.files.documents import json_list
 from moorage.files.quirks import has_quoted_nulls, is_masked, is_plain
 
@@ -21,8 +19,6 @@ BLOCK = 1 << 18
 MAX_LIST_BYTES = 16 << 30
 
 _MAX_PIECE = 64 << 20
-_SLACK = 64
-"""By how many bytes the lengths of like items may differ."""
 _OPENING = re.compile(rb'"items": ?\[(\r?\n\s*)\{\s*"\w+"')
 
 
@@ -52,22 +48,13 @@ class JsonList:
 
     def items(self, decode: Callable[[memoryview], T]) -> Iterator[T]:
         """Raises UnusualError, or the DecodeError that `decode` must raise for what is not one JSON value."""
-        between, length = self._between, 0
         for block, end in self._blocks():
             view, start = memoryview(block), 0
             while start <= end:
-                # Like items follow each other, so looking where the last one would end spares most of the search.
-                cut = block.find(between, start + max(length - _SLACK, 0), start + length + _SLACK + len(between))
-                try:
-                    item = decode(view[start:cut]) if cut >= 0 else None
-                except msgspec.DecodeError:
-                    item = None
-                if item is None:
-                    cut = block.find(between, start)
-                    cut = end if cut < 0 else cut
-                    item = decode(view[start:cut])
-                yield item
-                start, length = cut + 1, cut - start
+                cut = block.find(self._between, start)
+                cut = end if cut < 0 else cut
+                yield decode(view[start:cut])
+                start = cut + 1
 
     def _blocks(self) -> Iterator[tuple[bytes, int]]:
         """Each begins with an item, and comes with the end of its last whole one."""
