@@ -120,15 +120,32 @@ class Cluster:
 
     def place(self, pod: PodInfo, node: str) -> None:
         """Counts a pod on a node, in place of any earlier placement or nomination under its key."""
-        self.remove_pod(pod.key)
+        old = self.pods.placed.get(pod.key)
+        if old and old.node == node and old.pod.shape.load == pod.shape.load:  # as when it begins to terminate
+            self._unlist(old)
+            self._list(pod, node, old.row)
+            self.nodes.note_pods_changed(old.row)
+            self.on_rollback(partial(self.place, old.pod, node))
+            return
+        if old or pod.key in self.pods.nominated:
+            self.remove_pod(pod.key)
         row = self.nodes.claim(node)
-        placement = self.pods.add(pod, node, row, nominated=False)
         self.nodes.load(row, pod.shape, 1)
+        self._list(pod, node, row)
+        if trial := self.journal.current:
+            trial.undo.append(partial(self.remove_pod, pod.key))
+
+    def _list(self, pod: PodInfo, node: str, row: int) -> None:
+        placement = self.pods.add(pod, node, row, nominated=False)
         self.tallies.record(pod.shape, row, 1)
         for listener in self._listeners.values():
             listener.pod_placed(placement)
-        if trial := self.journal.current:
-            trial.undo.append(partial(self.remove_pod, pod.key))
+
+    def _unlist(self, placement: Placement) -> None:
+        self.pods.remove(placement)
+        self.tallies.record(placement.pod.shape, placement.row, -1)
+        for listener in self._listeners.values():
+            listener.pod_removed(placement)
 
     def place_all(self, pods: Sequence[PodInfo]) -> None:
         """As `place` for each, on the node that it names. Not inside a trial, nor for pods that are here already."""
@@ -168,13 +185,12 @@ class Cluster:
         if placement is None:
             return None
         pod, node, row, _ = placement
-        self.pods.remove(placement)
-        self.tallies.record(pod.shape, row if placed else None, -1)
         if placed:
             self.nodes.load(row, pod.shape, -1)
-            for listener in self._listeners.values():
-                listener.pod_removed(placement)
+            self._unlist(placement)
         else:
+            self.pods.remove(placement)
+            self.tallies.record(pod.shape, None, -1)
             for listener in self._listeners.values():
                 listener.nomination_changed(placement, -1)
         if row not in self.pods.on_row:

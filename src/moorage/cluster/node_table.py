@@ -43,7 +43,7 @@ class NodeTable:
         self.node_log = RowLog()
         self.pod_log = RowLog()
         self.latest_load: tuple[int, dict[str, int] | None] = (0, None)
-        """The last row in `pod_log`, and what was added there. None if a pod left."""
+        """The last row in `pod_log`, and what was added there. None unless a pod came."""
         self._loads: list[dict[str, int]] = []  # exact, where the columns saturate
         self._free: list[int] = []
         self._capacities: dict[str, tuple[Floats, Mask | None]] = {}
@@ -177,6 +177,11 @@ class NodeTable:
             totals.clear()
         self.pod_log.append(row)
         self.latest_load = (row, shape.load if sign > 0 else None)
+
+    def note_pods_changed(self, row: int) -> None:
+        """In something other than their load."""
+        self.pod_log.append(row)
+        self.latest_load = (row, None)
 
     def load_all(self, rows: Sequence[int], shapes: Iterable[Shape]) -> None:
         """As `load` for each pod, but it writes each column once."""

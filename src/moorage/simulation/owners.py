@@ -1,12 +1,13 @@
 """Who controls what: the chain from a pod up to its top owner, and each owner's pods and workloads."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from moorage.objects.custom import CustomResource
-from moorage.objects.meta import KubeObject
+from moorage.objects.meta import KubeObject, OwnerReference
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import Workload
 from moorage.simulation.store import Index, Store
@@ -22,7 +23,6 @@ _CHILD_KINDS = dict.fromkeys(WORKLOAD_KINDS, "") | {
 
 So owners form neither cycles nor long chains. A kind that is not modelled, such as an operator's, may control any.
 """
-_new_tuple = tuple.__new__  # at a third of the cost of calling a NamedTuple
 _owned_by = attrgetter("metadata.owner_references", "metadata.namespace")
 
 
@@ -49,16 +49,19 @@ class Ref(NamedTuple):
 def controller_of(found: KubeObject) -> Ref | None:
     """A mirror pod names its node as its controller, which is not one."""
     metadata = found.metadata
-    for reference in metadata.owner_references:  # as `metadata.controller`, which every write of a pod would ask often
-        if reference.controller:
-            break
-    else:
+    return (
+        _controller(type(found), metadata.namespace, metadata.owner_references) if metadata.owner_references else None
+    )
+
+
+@lru_cache(maxsize=256)  # each write of a pod asks several times
+def _controller(kind: type, namespace: str, references: tuple[OwnerReference, ...]) -> Ref | None:
+    reference = next((reference for reference in references if reference.controller), None)
+    if reference is None or reference.kind == "Node":
         return None
-    if reference.kind == "Node":
+    if kind is not Pod and _CHILD_KINDS.get(reference.kind, kind.__name__) != kind.__name__:
         return None
-    if type(found) is not Pod and _CHILD_KINDS.get(reference.kind, kind := type(found).__name__) != kind:
-        return None
-    return _new_tuple(Ref, (metadata.namespace, reference.kind, reference.name))
+    return Ref(namespace, reference.kind, reference.name)
 
 
 def by_controller(pods: Iterable[Pod]) -> Iterator[tuple[Ref | None, list[Pod]]]:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.cluster.arrays import Mask
 from moorage.cluster.shape import VOLUMES, PodInfo
 from moorage.framework.profile import Profile
@@ -19,7 +21,10 @@ class Member(NamedTuple):
         """Equal for members that fit the same nodes."""
         pod = self.pod
         unique = pod.features & VOLUMES or pod.spec.resource_claims or self.allowed is not None
-        return pod.key if unique else (self.profile, pod.shape, *sorted(pod.annotations.items()))
+        if unique:
+            return pod.key
+        volumes = (replace(volume, name="") for volume in pod.spec.volumes)  # each pod's token has a name of its own
+        return (self.profile, pod.shape, *volumes, *sorted(pod.annotations.items()))
 
 
 def size(pod: PodInfo) -> tuple[int, ...]:
