@@ -22,7 +22,7 @@ def read(trace):
     "content",
     [
         PLAIN,
-        gzip.compress(PLAIN.encode()),
+        gzip.compress(PLAIN.encode(), mtime=0),
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace(",", "\t").encode("utf-16"),
         "sep=;\nOur jobs;;;\n;;;\n Name ;SUBMIT;Duration;CPU\na;0;01:30:00;1,5\n;;;\nb;90;30s;2\n",
