@@ -102,12 +102,17 @@ def plain_search(profile, preemptor, row):
     return cost, row, [victim.pod.key for victim in victims]
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_candidates_are_those_of_a_plain_search_whatever_changes_in_between(seed):
-    rng, engine = Random(seed), build_engine(default_configuration())
+def five_nodes():
+    engine = build_engine(default_configuration())
     cluster, (profile,) = engine.cluster, engine.profiles.values()
     for number in range(5):
         cluster.set_node(decoded(node(f"n{number}", labels={ZONE: "xy"[number % 2]})))
+    return cluster, profile
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_candidates_are_those_of_a_plain_search_whatever_changes_in_between(seed):
+    rng, (cluster, profile) = Random(seed), five_nodes()
     compared = 0
     for step in range(60):
         with cluster.trial() as trial:
@@ -127,10 +132,7 @@ def test_candidates_are_those_of_a_plain_search_whatever_changes_in_between(seed
 
 @pytest.mark.parametrize("seed", range(3))
 def test_with_gangs_the_kept_order_gives_what_a_fresh_one_does(seed):
-    rng, engine = Random(seed), build_engine(default_configuration())
-    cluster, (profile,) = engine.cluster, engine.profiles.values()
-    for number in range(5):
-        cluster.set_node(decoded(node(f"n{number}", labels={ZONE: "xy"[number % 2]})))
+    rng, (cluster, profile) = Random(seed), five_nodes()
     plugin, members_taken = profile.plugins["DefaultPreemption"], 0
     kept = plugin._orders
     for step in range(60):

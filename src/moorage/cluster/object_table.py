@@ -49,14 +49,17 @@ class ObjectTable:
 
     def _index(self, key: str, new: KubeObject | None) -> None:
         if isinstance(new, Service | PodDisruptionBudget):
-            self._selecting[type(new)].add(key, _selector(new).narrowed([in_namespaces(new.namespace)]))
+            self._selecting[type(new)].add(key, pods_selected_by(new))
 
 
 def _selects(selecting: Any) -> object:
     return selecting.spec.selector
 
 
-def _selector(selecting: Service | PodDisruptionBudget) -> Selector:
+def pods_selected_by(selecting: Service | PodDisruptionBudget) -> Selector:
+    """To be matched with a shape's tags, which include the namespace."""
     if isinstance(selecting, Service):
-        return Selector.of(selecting.spec.selector) if selecting.spec.selector else NOTHING
-    return compile_selector(selecting.spec.selector)
+        labels = Selector.of(selecting.spec.selector) if selecting.spec.selector else NOTHING
+    else:
+        labels = compile_selector(selecting.spec.selector)
+    return labels.narrowed([in_namespaces(selecting.namespace)])

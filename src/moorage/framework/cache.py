@@ -21,7 +21,7 @@ _LEAST_BYTES = 4 << 20
 class PluginCall:
     """A plugin's filter or score, as a function of a pod and some nodes: an array, or one value for them all."""
 
-    __slots__ = ("ask", "cached", "latest", "plugin", "reads_pods")
+    __slots__ = ("ask", "cached", "ignores_pods", "latest", "plugin", "reads_pods")
 
     def __init__(self, plugin: Plugin, ask: Callable[[PodInfo, Nodes], Any]) -> None:
         self.plugin = plugin
@@ -30,6 +30,8 @@ class PluginCall:
         # Only nodes and their pods are in the logs, so a plugin that reads other kinds is asked afresh.
         self.cached = plugin.node_local and reads is not None and not any(isinstance(c, type) for c in reads)
         self.reads_pods = reads is None or any(isinstance(change, PodChange) for change in reads)
+        self.ignores_pods = self.cached and not self.reads_pods
+        """Its answer for a key holds until a node changes, wherever pods are placed."""
         self.latest: tuple[tuple[Hashable, int] | None, Any] = (None, None)
         """A key and a position in the nodes' log, with the answer then, if that held for all nodes and any pods."""
 

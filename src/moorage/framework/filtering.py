@@ -101,7 +101,7 @@ def passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
 
 def still_passing(profile: Profile, pod: PodInfo, nodes: Nodes) -> Mask:
     """As `passing`, for nodes that have passed with another delta. Filters that read no pods are not asked again."""
-    calls = [call for call in profile.concerned[pod.features].filter_calls if call.reads_pods or not call.cached]
+    calls = [call for call in profile.concerned[pod.features].filter_calls if not call.ignores_pods]
     return _filtered(profile, pod, nodes, nodes.full(True), calls)
 
 
@@ -170,7 +170,7 @@ def record_refusals(profile: Profile, pod: PodInfo, nodes: Nodes, diagnosis: Dia
     for plugin, call in zip(concerned.filter, concerned.filter_calls, strict=True):
         if not remaining:
             return
-        if call.cached and not call.reads_pods and _refuses_none(profile, call, pod, nodes):
+        if call.ignores_pods and _refuses_none(profile, call, pod, nodes):
             continue
         if not (found := rejections(plugin, pod, nodes)):
             continue

@@ -72,7 +72,7 @@ class Run:
         nodes, fixed = Nodes(cluster), []
         self._allowed = nodes.exists
         for call in filters:
-            if call.cached and not call.reads_pods:
+            if call.ignores_pods:
                 self._allowed &= np.logical_not(cache.answer(call, pod, nodes))
                 fixed.append(call)
             else:
@@ -80,9 +80,7 @@ class Run:
                 (self._own_filters if by_requests else self.filters).append(call)
         for scorer in scorers:
             plugin, _, call = scorer
-            trusted = (
-                call.cached and not call.reads_pods and plugin.scores_in_range and not isinstance(plugin, PreScore)
-            )
+            trusted = call.ignores_pods and plugin.scores_in_range and not isinstance(plugin, PreScore)
             if trusted and not isinstance(cache.answer(call, pod, nodes), np.ndarray):  # the same on every node
                 fixed.append(call)
             else:

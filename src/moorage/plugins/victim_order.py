@@ -9,9 +9,8 @@ from moorage.cluster.cluster import Cluster
 from moorage.cluster.delta import NO_SLOTS
 from moorage.cluster.gangs import Gangs
 from moorage.cluster.lineup import Lineup
-from moorage.cluster.shape import in_namespaces
+from moorage.cluster.object_table import pods_selected_by
 from moorage.objects.policy import PodDisruptionBudget
-from moorage.objects.selectors import compile_selector
 from moorage.plugins.gang_victims import GangVictims
 from moorage.plugins.victims import rank_in_group
 
@@ -127,8 +126,7 @@ class VictimOrder:
             self._covered_by.clear()
         for one, other in ((before, now), (now, before)) if self.lineup.lengths.any() else ():
             for budget in (budget for key, budget in one.items() if other.get(key) is not budget):
-                selector = compile_selector(budget.spec.selector).narrowed([in_namespaces(budget.namespace)])
-                covered = cluster.tallies.matching(selector).by_row(size)[:size]
+                covered = cluster.tallies.matching(pods_selected_by(budget)).by_row(size)[:size]
                 rows |= covered > max(budget.status.disruptions_allowed, 0)
         return rows
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from moorage.cluster.object_table import pods_selected_by
 from moorage.cluster.selector_index import SelectorIndex
-from moorage.cluster.shape import NAMESPACE, in_namespaces
+from moorage.cluster.shape import NAMESPACE
 from moorage.objects.pod import Pod
 from moorage.objects.policy import PodDisruptionBudget
-from moorage.objects.selectors import compile_selector
 from moorage.simulation.store import Index, Store
 
 
@@ -36,7 +36,7 @@ class BudgetSelectors(Index):
         if old:
             self._selectors.discard(old.key)
         if new:
-            self._selectors.add(new.key, compile_selector(new.spec.selector).narrowed([in_namespaces(new.namespace)]))
+            self._selectors.add(new.key, pods_selected_by(new))
 
 
 def selects_the_same(old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> bool:
