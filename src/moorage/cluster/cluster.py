@@ -184,7 +184,7 @@ class Cluster:
         placement = placed or self.pods.nominated.get(key)
         if placement is None:
             return None
-        pod, node, row, _ = placement
+        pod, node, row = placement.pod, placement.node, placement.row
         if placed:
             self.nodes.load(row, pod.shape, -1)
             self._unlist(placement)

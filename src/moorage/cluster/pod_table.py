@@ -1,8 +1,8 @@
 """A slot for each placed or nominated pod, with the columns that preemption sorts and sums."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from moorage.cluster.arrays import Columns, Ints, Mask
@@ -12,7 +12,7 @@ NOT_STARTED = 2**62
 """The start time of a pod that has none: later than any other."""
 
 
-class Placement(NamedTuple):
+class Placement(msgspec.Struct, frozen=True):
     pod: PodInfo
     node: str
     row: int
@@ -69,7 +69,7 @@ class PodTable:
         self._unwritten.add(old.slot)
 
     def remove(self, placement: Placement) -> None:
-        pod, _, row, slot = placement
+        pod, row, slot = placement.pod, placement.row, placement.slot
         if self.nominated.pop(pod.key, None) is not None:
             self.nominations_changed += 1
         else:
@@ -131,11 +131,11 @@ class PodTable:
         self._unwritten.clear()
         if not taken:
             return
-        pods, _, rows, numbers = zip(*taken, strict=True)
-        slots, shapes = np.array(numbers), [pod.shape for pod in pods]
+        pods = [placement.pod for placement in taken]
+        slots, shapes = np.array([placement.slot for placement in taken]), [pod.shape for pod in pods]
         columns["nominated"][slots] = nominated = [pod.key in self.nominated for pod in pods]
         columns["placed"][slots] = np.logical_not(nominated)
-        columns["row"][slots] = rows
+        columns["row"][slots] = [placement.row for placement in taken]
         columns["priority"][slots] = [pod.priority for pod in pods]
         columns["shape"][slots] = [shape.number for shape in shapes]
         starts = (pod.object.status.start_time for pod in pods)

@@ -170,7 +170,7 @@ class PodInfo:
         return f"<Pod {self.key}>"
 
 
-class GroupPriority(NamedTuple):
+class GroupPriority(msgspec.Struct, frozen=True):
     value: int
     never_preempts: bool
 

@@ -93,10 +93,10 @@ class Attempts:
     def _commit(self, group: Group, placed: list[Assumed]) -> Binding | None:
         """Each member is bound by a task of its own. Returns the head's binding, which goes first."""
         bindings, own = [], None
-        for entry, node, nomination in placed:
-            if entry is not group.head:
-                self._context.queue.take(entry)
-            bindings.append(self._binding(self._context, entry, node, nomination))
+        for member in placed:
+            if member.entry is not group.head:
+                self._context.queue.take(member.entry)
+            bindings.append(self._binding(self._context, member.entry, member.node, member.nomination))
         group.permit(bindings)
         for binding in reversed(bindings):  # the last to be started runs first
             if binding.entry is group.head:

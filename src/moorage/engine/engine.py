@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import msgspec
 
 from moorage.cluster.gangs import Gangs
 from moorage.cluster.journal import Trial
@@ -39,7 +41,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=KubeObject)
 
 
-class PendingPod(NamedTuple):
+class PendingPod(msgspec.Struct, frozen=True):
     """How a pod stands that is ours to schedule and has not been seen to be bound."""
 
     pod: PodInfo

@@ -6,7 +6,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
 import msgspec
 
@@ -24,7 +23,7 @@ def grouping_plugin(entry: QueuedPod) -> str:
     return entry.profile.grouping.name if entry.profile.grouping else ""
 
 
-class Assumed(NamedTuple):
+class Assumed(msgspec.Struct, frozen=True):
     """A member that counts on a node in the cluster, and has passed Reserve there."""
 
     entry: QueuedPod

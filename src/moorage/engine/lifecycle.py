@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
+
+import msgspec
 
 from moorage.cluster.shape import PodInfo
 from moorage.engine.tasks import Task
@@ -66,7 +68,7 @@ class NodeHold(Protocol):
     def release(self) -> None: ...
 
 
-class SchedulingStatus(NamedTuple):
+class SchedulingStatus(msgspec.Struct, frozen=True):
     """The part of a pod's status that the scheduler writes."""
 
     reason: str

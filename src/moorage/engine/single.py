@@ -87,15 +87,15 @@ class SinglePod(Group):
 
     def _reserve(self, node: str) -> list[Assumed] | Refused:
         context, entry = self._context, self.head
-        assumed = Assumed(entry, node, context.cluster.pods.nominated.get(entry.pod.key))
+        nomination = context.cluster.pods.nominated.get(entry.pod.key)
         try:
             refusal = cycle.reserve(entry.profile, entry.pod, node)
         except PluginError:
-            Binding(context, *assumed).release()
+            Binding(context, entry, node, nomination).release()
             raise
         if refusal is None:
-            return [assumed]
-        Binding(context, *assumed).release()
+            return [Assumed(entry, node, nomination)]
+        Binding(context, entry, node, nomination).release()
         return Refused({entry: {refusal[0]}}, refused_on_node(refusal[1].reason))
 
     def _refuse(self, failure: cycle.Failure) -> Refused:

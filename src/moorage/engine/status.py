@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Literal
 
+from msgspec.structs import replace
+
 from moorage.cluster.cluster import Cluster
 from moorage.engine.inputs import Done
 from moorage.engine.lifecycle import QueuedPod, SchedulingStatus
@@ -37,7 +39,7 @@ class StatusWriter:
         """For a binding that takes a while, so that an autoscaler keeps the node and a successor its room."""
         if self._cluster.kubernetes.nominates_slow_bindings and (last := _last_sent(entry)).nominated != node:
             self._journal.save(entry)
-            self._send(entry, last._replace(nominated=node), Nominate(entry.pod.object, node))
+            self._send(entry, replace(last, nominated=node), Nominate(entry.pod.object, node))
 
     def clear_nomination(self, pod: Pod, entry: QueuedPod | None) -> None:
         """Another scheduler's pod has no `entry`."""
@@ -45,7 +47,7 @@ class StatusWriter:
             self._tasks.send(ClearNomination(pod))
         else:
             self._journal.save(entry)
-            self._send(entry, _last_sent(entry)._replace(nominated=""), ClearNomination(entry.pod.object))
+            self._send(entry, replace(_last_sent(entry), nominated=""), ClearNomination(entry.pod.object))
 
     def is_own_nomination(self, entry: QueuedPod, node: str) -> bool:
         """Call it when the watch shows another nomination. Our own write may since have been overtaken in memory."""

@@ -4,7 +4,9 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO
+
+import msgspec
 
 from moorage.errors import InputError
 from moorage.files import kustomize
@@ -15,7 +17,7 @@ from moorage.files.text import STDIN, display_name, opened, read_all
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
-class File(NamedTuple):
+class File(msgspec.Struct, frozen=True):
     name: str
     content: Callable[[], bytes | bytearray]
     """Raises InputError, naming the file."""
@@ -24,7 +26,7 @@ class File(NamedTuple):
     """Of a file on disk, which need not be read all at once."""
 
 
-class Bundle(NamedTuple):
+class Bundle(msgspec.Struct, frozen=True):
     name: str
     roots: list[Root]
     files: dict[str, File]

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.kinds import KINDS
 
 _END = r"\.(?:json|ya?ml)(?:\.gz)?"
 
 
-class Layout(NamedTuple):
+class Layout(msgspec.Struct, frozen=True):
     """Patterns for paths from the bundle's root."""
 
     markers: tuple[str, ...]
@@ -72,7 +73,7 @@ _IRRELEVANT = frozenset(
 """They are most of a bundle's YAML, and parsing them would only take time."""
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True):
     """What a path says about a file of objects."""
 
     kind: str
@@ -81,7 +82,7 @@ class Place(NamedTuple):
     relevant: bool
 
 
-class Root(NamedTuple):
+class Root(msgspec.Struct, frozen=True):
     """A bundle's folder."""
 
     prefix: str

@@ -5,6 +5,8 @@ from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from moorage.files.bundles import note_redacted_names, read_bundle
 from moorage.files.inputs import Bundle, File, expand, rendered
 from moorage.files.limits import ReplicaTotal
@@ -62,7 +64,7 @@ def _check_against_release(inventory: Inventory, sources: list[Source], choice: 
                     inventory.unjudged[f"{found.namespace}/{found.kind}/{found.name}"] = f"{problem}; {doubt}"
                 elif choice.minor or inventory.server_minor:
                     mistake = f"{problem}, and is unknown to {release.version}"
-                    source.reviews[position] = found._replace(mistakes=[*found.mistakes, mistake])
+                    source.reviews[position] = replace(found, mistakes=[*found.mistakes, mistake])
                 else:
                     doubt = f"an API server of {release.version} refuses it; give --kubernetes-version to be sure"
                     source.warn(f"{found.kind} {found.name!r:.80}: {problem}, and {doubt}")
@@ -86,7 +88,7 @@ def _refuse_or_warn(inventory: Inventory, sources: list[Source]) -> None:
                 reason = f"{found.too_new[0]} came after Kubernetes {schema().release}, and is not modelled"
                 inventory.unjudged[f"{found.namespace}/{found.kind}/{found.name}"] = reason
             if found.mistakes or found.lacks_selector:
-                problems = "; ".join(found._replace(lacks_version=False).problems)
+                problems = "; ".join(replace(found, lacks_version=False).problems)
                 source.warn(f"{found.kind} {found.name!r:.80} could not be applied as it is: {problems}")
         if dropped:
             source.objects[:] = [found for found in source.objects if id(found) not in dropped]

@@ -4,8 +4,9 @@ A file that describes a cluster is not applied by anyone, so the same faults the
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from msgspec import Raw
 
 from moorage.files.api_versions import version_problem
@@ -25,7 +26,7 @@ MAX_PROBLEMS = 5
 _NEED_A_SELECTOR = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 
 
-class Review(NamedTuple):
+class Review(msgspec.Struct, frozen=True):
     """What is wrong with one manifest."""
 
     kind: str

@@ -228,7 +228,7 @@ class Source:
             self._note_needed(kind, document["metadata"])
         from_chart = len(self.inventory.sources) - 1 in self.inventory.chart_templates
         if found := review(kind, document, self.inventory.namespace, from_chart=from_chart):
-            self.reviews.append(found._replace(objects=objects))
+            self.reviews.append(replace(found, objects=objects))
 
     def _note_kind(self, version: str, kind: str, document: dict[str, Any]) -> None:
         metadata = document.get("metadata")

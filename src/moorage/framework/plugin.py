@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, final
 
+import msgspec
 import numpy as np
 
 from moorage.cluster.arrays import Mask
@@ -196,7 +197,7 @@ class PreFilter(Plugin):
         """Refuses the pod, or names the only nodes worth filtering."""
 
 
-class RepairRule(NamedTuple):
+class RepairRule(msgspec.Struct, frozen=True):
     """What a filter enforces, for the rescheduler to move the running pods that break it."""
 
     name: str

@@ -1,12 +1,13 @@
 """Instance types: what a cloud offers, where, and at what price."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.quantity import ResourceList
 
 
-class InstanceType(NamedTuple):
+class InstanceType(msgspec.Struct, frozen=True):
     """One name may come several times, with other zones or another capacity type."""
 
     name: str

@@ -1,7 +1,8 @@
 """Dynamic resource allocation: DeviceClass, ResourceSlice, DeviceTaintRule, ResourceClaim and its template."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, field
 
 from moorage.objects.device_versions import BETA_VERSIONS, reshaped_claim, reshaped_slice, reshaped_template
@@ -240,7 +241,7 @@ class DeviceRequestAllocationResult(Struct, frozen=True):
         return self.driver, self.pool, self.device
 
 
-class Hold(NamedTuple):
+class Hold(msgspec.Struct, frozen=True):
     """A claim's hold on a whole device, or with a `share`, on some of its capacity."""
 
     device: DeviceId

@@ -1,12 +1,13 @@
 """Helm's and Argo CD's hooks: the objects of a release that are created before it, after it, or not with it at all."""
 
 from contextlib import suppress
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.meta import KubeObject
 
 
-class Hook(NamedTuple):
+class Hook(msgspec.Struct, frozen=True):
     before: bool
     after: bool
     weight: int

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Hashable
-from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from moorage.objects.pod import Pod
 from moorage.objects.workloads import Job, JobSpec, PodFailureRule
@@ -24,7 +26,7 @@ _ACTIONS = ("Ignore", "Count", "FailIndex", "FailJob")
 """From the mildest to the worst."""
 
 
-class Failures(NamedTuple):
+class Failures(msgspec.Struct, frozen=True):
     """A Job's failures so far."""
 
     pods: int
@@ -49,26 +51,26 @@ class Failures(NamedTuple):
             and pod.metadata.uid not in job.status.uncounted_terminated_pods.failed
         )
         if uncounted and _worst_action(job.spec, pod, _conditions(pod))[0] != "Ignore":
-            return self._replace(pods=self.pods + 1)
+            return replace(self, pods=self.pods + 1)
         return self
 
     def after_evicting(self, spec: JobSpec, pod: Pod, earlier: int = 0) -> "Failures":
         """`earlier` counts evictions of the pod's index that its annotation does not show."""
         action, rule = _worst_action(spec, pod, _conditions(pod) | _CONDITIONS_AFTER_EVICTION)
         if action == "Ignore":
-            return self._replace(harm="")
-        after = self._replace(pods=self.pods + 1, harm="")
+            return replace(self, harm="")
+        after = replace(self, pods=self.pods + 1, harm="")
         if action == "FailJob":
-            return after._replace(fatal=True, harm=f"would fail its Job by {rule}")
+            return replace(after, fatal=True, harm=f"would fail its Job by {rule}")
         if after.end(spec):
-            return after._replace(harm="would take its Job past backoffLimit")
+            return replace(after, harm="would take its Job past backoffLimit")
         retries = spec.backoff_limit_per_index
         if action == "Count" and (retries is None or index_failures(pod) + earlier < retries):
             return after
-        after = after._replace(indexes=self.indexes + 1)
+        after = replace(after, indexes=self.indexes + 1)
         harm = f"would fail its index by {rule if action == 'FailIndex' else 'backoffLimitPerIndex'}"
         outcome = "take its Job past maxFailedIndexes" if after.end(spec) else "so in the end its Job"
-        return after._replace(harm=f"{harm}, and {outcome}")
+        return replace(after, harm=f"{harm}, and {outcome}")
 
     def end(self, spec: JobSpec) -> bool:
         """Whether the controller gives the Job up at once, and deletes its other pods."""

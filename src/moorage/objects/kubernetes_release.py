@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Final, NamedTuple
+from typing import Final
+
+import msgspec
 
 from moorage.errors import InputError
 
@@ -136,7 +138,7 @@ class KubernetesRelease:
         return self._minor < minor
 
 
-class ReleaseChoice(NamedTuple):
+class ReleaseChoice(msgspec.Struct, frozen=True):
     """What `--kubernetes-version` and `--feature-gates` say."""
 
     minor: int | None = None

@@ -1,7 +1,9 @@
 """The Pod Security Standards. They read fields that are not decoded, so they run on a template as written."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 FAILED_CHECKS = "moorage.io/pod-security"
@@ -78,7 +80,7 @@ def _unconfined_by_app_armor(pod: _Pod) -> bool:
     )
 
 
-class Check(NamedTuple):
+class Check(msgspec.Struct, frozen=True):
     level: Level
     since: int
     """The minor version of the standard that brought it."""

@@ -1,6 +1,8 @@
 """What each node has and what is requested of it, before and after a change."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from moorage.cluster.nodes import Nodes
 from moorage.objects.node import ZONE, Node
@@ -12,7 +14,7 @@ from moorage.simulation.kubectl.changes import Effects
 _ALWAYS_SHOWN = (CPU, MEMORY, PODS)
 
 
-class NodeAmounts(NamedTuple):
+class NodeAmounts(msgspec.Struct, frozen=True):
     """The nodes at one moment, with allocatable and requested amounts by resource and row."""
 
     nodes: dict[str, Node]

@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Iterator
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated
 from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ class InterPodAffinityArgs(Args, frozen=True):
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
-class _OwnTerms(NamedTuple):
+class _OwnTerms(msgspec.Struct, frozen=True):
     """A pod's terms, each with the selector of the pods that it is about."""
 
     affinity: list[AffinityTerm]

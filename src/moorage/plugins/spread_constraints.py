@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
+
+import msgspec
 
 from moorage.cluster.cluster import Cluster
 from moorage.cluster.shape import TERMINATING, PodInfo, Shape, in_namespaces
@@ -14,7 +15,7 @@ from moorage.objects.workloads import ReplicaSet, ReplicationController, Service
 SELECTING_KINDS = (Service, ReplicaSet, StatefulSet, ReplicationController)
 
 
-class Constraint(NamedTuple):
+class Constraint(msgspec.Struct, frozen=True):
     spec: TopologySpreadConstraint
     matches: Selector
     """The pods that it is about."""
@@ -23,7 +24,7 @@ class Constraint(NamedTuple):
     matches_self: bool
 
 
-class Constraints(NamedTuple):
+class Constraints(msgspec.Struct, frozen=True):
     hard: list[Constraint]
     soft: list[Constraint]
 

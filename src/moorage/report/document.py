@@ -1,14 +1,16 @@
 """What a report says, apart from how it looks. Views write these, and the terminal and the page both show them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from moorage.planning.results import NodeUsage
 
 Tone = Literal["plain", "strong", "faint", "good", "warn", "bad"]
 
 
-class Span(NamedTuple):
+class Span(msgspec.Struct, frozen=True):
     text: str
     tone: Tone = "plain"
 
@@ -21,19 +23,19 @@ def spans(text: Text) -> list[Span]:
     return [Span(part) if isinstance(part, str) else part for part in parts]
 
 
-class Paragraph(NamedTuple):
+class Paragraph(msgspec.Struct, frozen=True):
     text: Text
     names: Sequence[str] = ()
     """The full list that the text shortens, for the page to unfold."""
 
 
-class Code(NamedTuple):
+class Code(msgspec.Struct, frozen=True):
     """A command or a patch, which is copied whole and so never wrapped."""
 
     text: str
 
 
-class Table(NamedTuple):
+class Table(msgspec.Struct, frozen=True):
     """The last column may hold prose."""
 
     columns: Sequence[str]
@@ -52,7 +54,7 @@ class Table(NamedTuple):
         return [index for index, cells in columns if any(span.text for cell in cells for span in spans(cell))]
 
 
-class Item(NamedTuple):
+class Item(msgspec.Struct, frozen=True):
     head: Text
     lines: Sequence[Text] = ()
     names: Sequence[str] = ()
@@ -61,27 +63,27 @@ class Item(NamedTuple):
     """Commands or patches, each shown as `Code` is."""
 
 
-class Items(NamedTuple):
+class Items(msgspec.Struct, frozen=True):
     items: Sequence[Item]
     numbered: bool = False
     limit: int = 20
 
 
-class FactGroup(NamedTuple):
+class FactGroup(msgspec.Struct, frozen=True):
     head: str
     facts: Sequence[tuple[str, Sequence[Span]]]
     """Each is a short label and its details."""
     names: Sequence[str] = ()
 
 
-class FactGroups(NamedTuple):
+class FactGroups(msgspec.Struct, frozen=True):
     """Heads with their facts beside them, or below them where there is no room."""
 
     items: Sequence[FactGroup]
     limit: int = 12
 
 
-class Section(NamedTuple):
+class Section(msgspec.Struct, frozen=True):
     title: Text
     blocks: Sequence["Block"]
     words: Sequence[str] = ()
@@ -90,7 +92,7 @@ class Section(NamedTuple):
     """The full list that the title shortens, for the page to unfold."""
 
 
-class Cards(NamedTuple):
+class Cards(msgspec.Struct, frozen=True):
     """Sections about one subject each. The page's filter keeps or hides each as a whole."""
 
     cards: Sequence[Section]
@@ -100,7 +102,7 @@ class Cards(NamedTuple):
 Block = Paragraph | Code | Table | Items | FactGroups | Section | Cards
 
 
-class Box(NamedTuple):
+class Box(msgspec.Struct, frozen=True):
     """A node in a strip."""
 
     label: str
@@ -111,19 +113,19 @@ class Box(NamedTuple):
     changed: bool
 
 
-class Strip(NamedTuple):
+class Strip(msgspec.Struct, frozen=True):
     title: str
     boxes: Sequence[Box]
 
 
-class Chart(NamedTuple):
+class Chart(msgspec.Struct, frozen=True):
     title: str
     lines: Sequence[tuple[str, float, Sequence[float]]]
     """Each has a name, a period in seconds, and a value for each period."""
     shares: bool = False
 
 
-class Document(NamedTuple):
+class Document(msgspec.Struct, frozen=True):
     command: str
     verdict: Span
     grounds: str

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from msgspec.structs import replace
+
 from moorage.errors import printable
 from moorage.report.document import (
     Block,
@@ -101,7 +103,7 @@ class _Layout:
 
     def _table(self, table: Table) -> Iterator[str]:
         if rows := table.rows[: self._shown(table.limit)]:
-            used = table._replace(rows=rows).used_columns
+            used = replace(table, rows=rows).used_columns
             lines = [
                 [_text(table.columns[index]) for index in used],
                 ["---:" if table.columns[index] in table.numeric else "---" for index in used],

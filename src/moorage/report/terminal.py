@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 from unicodedata import combining, east_asian_width
 
+from msgspec.structs import replace
+
 from moorage.errors import printable
 from moorage.report.document import (
     Block,
@@ -132,7 +134,7 @@ class Layout:
     def _table(self, table: Table, indent: str) -> Iterator[str]:
         header = [self._paint(Span(column.upper(), "faint")) for column in table.columns]
         rows = [[self._paint(cell) for cell in row] for row in table.rows[: table.limit]]
-        used = table._replace(rows=table.rows[: table.limit]).used_columns
+        used = replace(table, rows=table.rows[: table.limit]).used_columns
         lines = [[row[index] for index in used] for row in (header, *rows)]
         widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
         start = len(indent) + sum(widths[:-1]) + 2 * len(widths[:-1])

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from moorage.cluster.journal import Journal, JournaledDict
 from moorage.objects.node import Node
@@ -13,14 +15,14 @@ from moorage.simulation.owners import Ref, by_controller
 T = TypeVar("T")
 
 
-class Eviction(NamedTuple):
+class Eviction(msgspec.Struct, frozen=True):
     pod: Pod
     """Its last version, which is terminating if its node cannot confirm that it has stopped."""
     reason: str
     preempted: bool
 
 
-class Launch(NamedTuple):
+class Launch(msgspec.Struct, frozen=True):
     node: Node
     pool: str
     """The NodePool or node group."""
@@ -30,7 +32,7 @@ class Launch(NamedTuple):
     """Those that it starts with and that no controller makes, such as mirror pods."""
 
 
-class PodCounts(NamedTuple):
+class PodCounts(msgspec.Struct, frozen=True):
     """Active pods, by their controller, or by themselves if they have none."""
 
     bound: Counter[Ref]

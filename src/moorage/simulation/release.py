@@ -13,7 +13,7 @@ from moorage.objects.workloads import Job
 from moorage.simulation.store import Store
 
 
-class Task(NamedTuple):
+class Task(msgspec.Struct, frozen=True):
     """A hook that the release waits for."""
 
     manifest: Job | Pod

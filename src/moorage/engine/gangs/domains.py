@@ -1,9 +1,10 @@
 """Ranks the racks or blocks for a gang that must stay in one, all at once. It only spares hopeless trials."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.cluster.arrays import Floats, Ints, Mask
 from moorage.cluster.delta import Delta
@@ -20,7 +21,7 @@ MOST_SIZES = 64
 _PLENTY = float(2**31)
 
 
-class Domain(NamedTuple):
+class Domain(msgspec.Struct, frozen=True):
     value: str
     nodes: Mask
 
@@ -54,7 +55,7 @@ def ranked_domains(
         yield Domain(node.metadata.labels[group.topology_key], mask)
 
 
-class _Size(NamedTuple):
+class _Size(msgspec.Struct, frozen=True):
     members: int
     requests: dict[str, int]
     """Less those that the profile is seen to ignore."""
@@ -96,7 +97,7 @@ class _Rooms:
             return size
         with cluster.trial():  # host ports or anti-affinity may keep them apart
             cluster.place(pod, cluster.nodes.names[roomy[0]])
-            return size._replace(one_a_node=not feasible(profile, alike[1].pod)[roomy[0]])
+            return replace(size, one_a_node=not feasible(profile, alike[1].pod)[roomy[0]])
 
     def holds(self, nodes: Nodes, *, likely: bool = False, as_it_is: bool = False) -> tuple[Floats, Floats]:
         """By code, the members that the domain cannot exceed, and how often over it has their scarcest need.

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NoReturn
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from moorage.errors import ClusterUnreachableError, MoorageError
 from moorage.live.connection.client import ApiClient, ApiError
@@ -95,7 +96,7 @@ class Rescheduler:
         for number, batch in enumerate(step.batches):
             simulated = await self._read()
             rest = [[self._successors.get(key, key) for key in keys] for keys in step.batches[number:]]
-            proved = await asyncio.to_thread(recheck, simulated, self._policy, step._replace(batches=rest))
+            proved = await asyncio.to_thread(recheck, simulated, self._policy, replace(step, batches=rest))
             if isinstance(proved, Objection):
                 raise _StopError(f"the plan no longer holds: {proved}")
             if due := {index: proved[key] for index, key in enumerate(rest[0], position) if key in proved}:

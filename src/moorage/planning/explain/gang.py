@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import NamedTuple
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from moorage.cluster.gangs import Gangs, too_few
 from moorage.cluster.shape import PodInfo
 from moorage.engine.cycle import reserve
 from moorage.engine.engine import Engine
 from moorage.engine.gangs.member import Member
-from moorage.engine.gangs.placement import Arrangement, arrange
 from moorage.framework.results import PluginError
 from moorage.objects.podgroup import GangTerms
 
+if TYPE_CHECKING:
+    from moorage.engine.gangs.placement import Arrangement
 
-class WaitingGang(NamedTuple):
+
+class WaitingGang(msgspec.Struct, frozen=True):
     engine: Engine
     group: GangTerms
     members: list[Member]
@@ -38,8 +42,10 @@ class WaitingGang(NamedTuple):
     def incomplete(self) -> str:
         return too_few(self.engine.cluster.listener(Gangs), self.group, self.members)
 
-    def attempt(self, *, preempt: bool = False) -> Arrangement:
+    def attempt(self, *, preempt: bool = False) -> "Arrangement":
         """Where the members would go, found in a trial that is rolled back."""
+        from moorage.engine.gangs.placement import Arrangement, arrange  # most clusters have no gangs
+
         if problem := self.incomplete:
             return Arrangement(problem=problem)
         with self.engine.cluster.trial():
@@ -49,7 +55,7 @@ class WaitingGang(NamedTuple):
                 return Arrangement(problem=str(error))
 
     @contextmanager
-    def placed(self, arrangement: Arrangement) -> Iterator[list[PodInfo]]:
+    def placed(self, arrangement: "Arrangement") -> Iterator[list[PodInfo]]:
         """A trial in which the members that fit have their nodes. Yields the members that have none."""
         cluster, members = self.engine.cluster, {member.pod.key: member for member in self.members}
         with cluster.trial():

@@ -1,8 +1,8 @@
 """For a pending pod, the pods that would have to leave each node. As in preemption, all nodes are judged at once."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from moorage.cluster.arrays import Floats, Ints
@@ -16,7 +16,7 @@ from moorage.plugins.gang_victims import GangVictims
 from moorage.plugins.victims import group_starts, rank_in_group, reprieve
 
 
-class Clearing(NamedTuple):
+class Clearing(msgspec.Struct, frozen=True):
     node: str
     victims: list[PodInfo]
     """The largest first, since it has the fewest places to go. For a critical pod, a broken gang's others follow."""

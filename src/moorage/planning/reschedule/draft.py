@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from types import MappingProxyType
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from moorage.cluster.gangs import Gangs
 from moorage.cluster.nodes import Nodes
@@ -47,7 +49,7 @@ class Depth(Enum):
     """The same, and replacements are not placed at all."""
 
 
-class PlanStep(NamedTuple):
+class PlanStep(msgspec.Struct, frozen=True):
     """Moves that serve one purpose. A replacement goes by the name of the pod that it replaces."""
 
     goal: Goal
@@ -62,7 +64,7 @@ class PlanStep(NamedTuple):
     """The node that it is to leave empty."""
 
 
-class Objection(NamedTuple):
+class Objection(msgspec.Struct, frozen=True):
     pod: str
     """Empty if no one pod is to blame."""
     reason: str | NeedsFlag | NoPlace
@@ -213,7 +215,8 @@ class Draft:
     def _follow(self, sources: Sequence[Placement], step: PlanStep, must_fit: bool, skip: str) -> Objection | None:
         """Lets the scheduler answer these evictions."""
         arrivals = self._schedule(skip)
-        for pod, source, _, _ in sources:
+        for placement in sources:
+            pod, source = placement.pod, placement.node
             to = arrivals.get(pod.key)
             if to is None and must_fit:
                 return Objection(pod.key, NoPlace.FITS_NOWHERE)

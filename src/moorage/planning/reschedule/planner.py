@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from moorage.errors import InputError
 from moorage.framework.results import PluginError
@@ -76,7 +77,7 @@ def recheck(simulated: SimulatedCluster, policy: Policy, step: PlanStep) -> dict
         elif step.empties and (new := {p.key for p in tenants(draft, step.empties) if p.spec.node_name} - running):
             return Objection(min(new), f"has arrived on {step.empties}")
         batches = [[key for key in batch if key in running] for batch in step.batches if not running.isdisjoint(batch)]
-        return (draft.take(step._replace(batches=batches)) if batches else None) or {m.pod: m for m in draft.moves}
+        return (draft.take(replace(step, batches=batches)) if batches else None) or {m.pod: m for m in draft.moves}
 
 
 def _unhelped(draft: Draft, by_goal: list[dict[str, str]]) -> list[Unhelped]:

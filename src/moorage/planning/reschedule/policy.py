@@ -1,7 +1,6 @@
 """What the user allows a plan to do."""
 
 from collections.abc import Set
-from typing import NamedTuple
 
 import msgspec
 
@@ -26,7 +25,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     """The owners that have had a pod moved a short while ago."""
 
 
-class NeedsFlag(NamedTuple):
+class NeedsFlag(msgspec.Struct, frozen=True):
     """A reason not to move a pod that a flag would lift."""
 
     reason: str

@@ -1,7 +1,6 @@
 """What a pod's unallocated claims ask for, with their classes looked up."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -49,7 +48,7 @@ class Option(msgspec.Struct, frozen=True, eq=False):
         return f"claim {self.claim.key}, request {self.name}"
 
 
-class Constraint(NamedTuple):
+class Constraint(msgspec.Struct, frozen=True):
     attribute: str
     distinct: bool
     """Otherwise it must match."""

@@ -1,8 +1,9 @@
 """The claim that the scheduler makes for a pod whose extended resources come from a DeviceClass."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 from zlib import crc32
+
+import msgspec
 
 from moorage.cluster.cluster import Cluster, Listener
 from moorage.cluster.extended_resources import ExtendedResources
@@ -27,7 +28,7 @@ class RequestMapping(Struct, frozen=True):
     request_name: str
 
 
-class ExtendedClaim(NamedTuple):
+class ExtendedClaim(msgspec.Struct, frozen=True):
     claim: ResourceClaim
     """As stored, if an earlier attempt got that far; else it has no UID."""
     mappings: list[RequestMapping]

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.cluster.cluster import Cluster, Listener
 from moorage.cluster.coverage import ByName
@@ -26,12 +27,12 @@ _DRIVER_OF = {provisioner: driver for _, provisioner, driver in _MIGRATED}
 Lookup = tuple[type[KubeObject], str]
 
 
-class Attachable(NamedTuple):
+class Attachable(msgspec.Struct, frozen=True):
     driver: str
     handle: str
 
 
-class _Holder(NamedTuple):
+class _Holder(msgspec.Struct, frozen=True):
     """A pod or a VolumeAttachment, with what it keeps on a node and the objects that were read to find that out."""
 
     subject: PodInfo | VolumeAttachment

@@ -9,6 +9,7 @@ from typing import TextIO
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from moorage.errors import printable
 from moorage.planning.listing import ClusterListing
@@ -58,7 +59,7 @@ def write_page(result: Answer, listings: Sequence[ClusterListing], stream: TextI
     listing = listings[0] if listings else ClusterListing([], {}, {}, [], [])  # `reschedule --apply` has none
     document, script = describe(result), _read(*_SCRIPTS)
     unknown = next((entry.reason for entry in result.unjudged if entry.object == "pods"), "")
-    document = document._replace(nodes=document.nodes or listing.usage, pods_unknown=unknown)
+    document = replace(document, nodes=document.nodes or listing.usage, pods_unknown=unknown)
     page = _template().render(
         document=document,
         zones=node_map(document),

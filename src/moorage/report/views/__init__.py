@@ -2,6 +2,8 @@
 
 from importlib import import_module
 
+from msgspec.structs import replace
+
 from moorage.planning.results import Answer
 from moorage.report.document import Document, Item, Items, Span, section
 
@@ -26,8 +28,9 @@ def describe(result: Answer) -> Document:
     unjudged = Items([Item(Span(entry.object, "strong"), [entry.reason]) for entry in result.unjudged])
     assumed = Items([Item(assumption) for assumption in result.assumed], limit=10)
     if result.unjudged and document.verdict.tone == "good":
-        document = document._replace(verdict=Span(f"{document.verdict.text}, but something is left out", "warn"))
-    return document._replace(
+        document = replace(document, verdict=Span(f"{document.verdict.text}, but something is left out", "warn"))
+    return replace(
+        document,
         blocks=[*section("Left out", unjudged), *document.blocks, *section("Assumed", assumed)],
         footer=f"Kubernetes {result.kubernetes_version}. {_NOT_MODELLED}",
     )

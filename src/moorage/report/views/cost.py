@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from moorage.planning.cost.results import Costs, PoolBill, PricedNode, Step
 from moorage.planning.outcome import plural
 from moorage.report.document import Block, Box, Document, Span, Strip, Table, Text, section
@@ -36,7 +38,7 @@ def costs(result: Costs) -> Document:
     marks = count_by_node(leaving=(m.source for m in cheapest.moves), arriving=(m.to for m in cheapest.moves))
     strips = [_strip("Now", result.nodes, result), _strip("Cheapest", cheapest.nodes, result)]
     document = Document("cost", _verdict(result), _grounds(result), blocks, result.usage, marks, result.warnings)
-    return document._replace(page_only_nodes=True, strips=strips if result.hourly else ())
+    return replace(document, page_only_nodes=True, strips=strips if result.hourly else ())
 
 
 def _strip(title: str, nodes: Sequence[PricedNode], result: Costs) -> Strip:

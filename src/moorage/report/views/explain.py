@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from moorage.framework.wording import as_we_word_it
 from moorage.planning.explain.results import Explanation, Fix, HeldWorkload, PodExplanation
 from moorage.planning.outcome import plural
@@ -42,7 +44,7 @@ def explanation(result: Explanation) -> Document:
     summary = Span(result.summary, _worst(result))
     document = Document("explain", summary, "", blocks, result.nodes, {}, result.warnings, True, remarks=remarks)
     if len(result.pods) == 1 and not (result.rejected or result.held or result.unjudged):  # its card says it all
-        return document._replace(verdict=Span(""), headline=[result.pods[0].pod, ": ", verdict(result.pods[0].state)])
+        return replace(document, verdict=Span(""), headline=[result.pods[0].pod, ": ", verdict(result.pods[0].state)])
     return document
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from moorage.objects.quantity import CPU, is_bytes
 from moorage.planning.outcome import plural
 from moorage.planning.replay.results import OfNamespace, OfSize, Replay, Run
@@ -25,7 +27,7 @@ def replay(result: Replay) -> Document:
     ]
     grounds = f"{plural(runs[0].jobs, 'job')} over {period(max(run.makespan for run in runs))}"
     document = Document("replay", _verdict(runs, names), grounds, blocks, warnings=result.warnings)
-    return document._replace(charts=list(_charts(runs, names)))
+    return replace(document, charts=list(_charts(runs, names)))
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

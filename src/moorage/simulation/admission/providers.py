@@ -1,12 +1,13 @@
 """Managed clusters, whose API servers have admission settings that no dump shows."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.node import Node
 
 
-class Provider(NamedTuple):
+class Provider(msgspec.Struct, frozen=True):
     name: str
     node_labels: tuple[str, ...]
     """Any of these gives it away."""

@@ -39,7 +39,7 @@ def named(node: Node, name: str) -> Node:
 
 
 def renamed(launch: Launch, name: str) -> Launch:
-    return launch._replace(node=named(launch.node, name), pods=tuple(_moved(pod, name) for pod in launch.pods))
+    return replace(launch, node=named(launch.node, name), pods=tuple(_moved(pod, name) for pod in launch.pods))
 
 
 def _moved(pod: Pod, node: str) -> Pod:

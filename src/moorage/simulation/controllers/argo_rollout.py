@@ -4,8 +4,7 @@ An update is played to its end, as if every pause were ended and every analysis 
 not reach stays where it is, since it may be waiting for a person.
 """
 
-from typing import NamedTuple
-
+import msgspec
 from msgspec.structs import replace
 
 from moorage.cluster.journal import JournaledDict
@@ -36,7 +35,7 @@ Source = Rollout | Deployment | ReplicaSet
 """What holds the pod template."""
 
 
-class _Update(NamedTuple):
+class _Update(msgspec.Struct, frozen=True):
     digest: str
     new: str
     """The name of the ReplicaSet that has the template."""
@@ -81,7 +80,7 @@ class ArgoRolloutController(WorkloadController[Rollout]):
         if not self._approach(ref, new, stable, planned[min(update.stage, len(planned) - 1)]):
             return
         done = update.stage + 1 >= len(planned)
-        self._record(ref, update._replace(stable="" if done else update.stable, stage=update.stage + 1))
+        self._record(ref, replace(update, stable="" if done else update.stable, stage=update.stage + 1))
 
     def outdated_pods(self, ref: Ref) -> list[str]:
         update = self._updates.get(ref)

@@ -1,13 +1,14 @@
 """The sizes that an Argo Rollout's new and stable ReplicaSets go through during an update."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.rollout_strategy import Canary, CanaryScale, RolloutStrategy
 from moorage.objects.workloads import resolve
 
 
-class Stage(NamedTuple):
+class Stage(msgspec.Struct, frozen=True):
     """The next one begins when both ReplicaSets have these sizes, and the new one's pods are Ready."""
 
     step: int

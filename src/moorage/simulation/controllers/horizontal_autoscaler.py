@@ -1,7 +1,9 @@
 """HorizontalPodAutoscaler and KEDA's ScaledObject. With no metrics here, they keep a count within its bounds."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from moorage.cluster.journal import JournaledDict
 from moorage.objects.autoscaling import HorizontalPodAutoscaler, ScaledObject
@@ -19,7 +21,7 @@ _KINDS: tuple[type[Autoscaler], ...] = (ScaledObject, HorizontalPodAutoscaler)
 _PAUSED, _PAUSED_AT = "autoscaling.keda.sh/paused", "autoscaling.keda.sh/paused-replicas"
 
 
-class _Bounds(NamedTuple):
+class _Bounds(msgspec.Struct, frozen=True):
     least: int
     most: int
     idle: bool = False

@@ -1,8 +1,8 @@
 """Job. Nothing finishes during a simulation, so a Job shows the pods that it runs at once."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.cluster.journal import JournaledDict
@@ -18,7 +18,7 @@ from moorage.simulation.store import only_deletions
 _ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
-class _Status(NamedTuple):
+class _Status(msgspec.Struct, frozen=True):
     """What the controller has counted. A dump's own status may lag behind its pods."""
 
     failures: Failures
@@ -51,7 +51,7 @@ class JobController(WorkloadController[Job]):
 
     def applied(self, ref: Ref, old: Job | None, new: Job) -> None:
         if old is not None:
-            self._statuses[ref] = self._status(ref)._replace(may_shrink=True)
+            self._statuses[ref] = replace(self._status(ref), may_shrink=True)
 
     def deleted(self, ref: Ref) -> None:
         self._statuses.pop(ref, None)
@@ -79,7 +79,7 @@ class JobController(WorkloadController[Job]):
         for _ in range(running - len(pods.active) - (len(pods.terminating) if _waits_for_termination(job) else 0)):
             self.api.create_pod(self._pod(job, self.next_name(ref), status.retries[-1] if status.retries else 0))
             if status.retries:
-                self._statuses[ref] = status = status._replace(retries=status.retries[:-1])
+                self._statuses[ref] = status = replace(status, retries=status.retries[:-1])
 
     def failures(self, ref: Ref) -> Failures:
         return self._status(ref).failures

@@ -1,7 +1,8 @@
 """`kubectl drain --ignore-daemonsets`, on nodes that are already cordoned."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.node import Node
 from moorage.objects.pod import MIRROR, Pod
@@ -14,7 +15,7 @@ _RETURNS = 8
 Blocked = list[tuple[Pod, str]]
 
 
-class DrainFlags(NamedTuple):
+class DrainFlags(msgspec.Struct, frozen=True):
     delete_emptydir_data: bool
     force: bool
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.objects.devices import DeviceTaintRule
@@ -44,7 +45,7 @@ _NEW_CLAIMS = "a StatefulSet's pods get new claims, and may be placed where thei
 _LEAVE_NO_TRACE = ("PodDisruptionBudget", "LimitRange", "ResourceQuota")
 
 
-class Question(NamedTuple):
+class Question(msgspec.Struct, frozen=True):
     """What will be done to the cluster, which decides the kinds that the answer depends on."""
 
     evicts: bool = False

@@ -1,7 +1,8 @@
 """Manifests are applied all at once, but for what must run first: hooks, and the first of two hand-written versions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
 from moorage.objects.hooks import is_hook
@@ -20,7 +21,7 @@ Sources = Sequence[Sequence[KubeObject]]
 _NEEDED_BY_PODS = (LimitRange, PersistentVolumeClaim, PriorityClass, ResourceQuota, RuntimeClass)
 
 
-class FirstStage(NamedTuple):
+class FirstStage(msgspec.Struct, frozen=True):
     rewritten: set[Ref]
     """The workloads that have two hand-written versions, and no pods in the input."""
     members: set[Ref]

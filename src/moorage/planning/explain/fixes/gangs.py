@@ -93,7 +93,7 @@ def _for_all(simulated: SimulatedCluster, gang: WaitingGang, stuck: PodInfo, ste
                 return None
             members.append(Member(member.profile, changed))
         scope = f" in {len(alike):,} members" if len(alike) > 1 else ""
-        fix = _proved(gang._replace(members=members), *(step.text + scope * (step in edits) for step in steps))
+        fix = _proved(replace(gang, members=members), *(step.text + scope * (step in edits) for step in steps))
     if fix is None:
         return None
     commands, patch = instructions(simulated, stuck.object, steps)
@@ -111,14 +111,14 @@ def _looser_terms(gang: WaitingGang, tried: Arrangement) -> Iterator[Fix]:
     group, members = gang.group, len(gang.members) if gang.incomplete else len(tried.nodes)
     if group.topology_key:
         text = f"let {group.title} span more than one {group.topology_key}"
-        if fix := _proved(gang._replace(group=replace(group, topology_key="")), text):
+        if fix := _proved(replace(gang, group=replace(group, topology_key="")), text):
             yield fix
     if (count := gang.started + members) < group.minimum:
         text = f"lower {group_kind(group.key).minimum_field} of {group.title} from {group.minimum} to {count}"
         smaller = replace(group, minimum=count)
     else:
         text, smaller = f"remove minResources from {group.title}", replace(group, min_resources={})
-    if members and (fix := _proved(gang._replace(group=smaller), text)):
+    if members and (fix := _proved(replace(gang, group=smaller), text)):
         yield fix
 
 

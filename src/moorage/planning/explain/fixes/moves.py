@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.cluster.nodes import Nodes
 from moorage.framework.reasons import Code
@@ -58,7 +59,7 @@ def _planned(simulated: SimulatedCluster, pods: Sequence[Pod], policy: Policy) -
     for move in moves:
         objection = cautious.objection(move.pod, "make room")
         if objection and isinstance(objection.reason, NeedsFlag):  # the flag is one of `reschedule`, not `explain`
-            objection = objection._replace(reason=objection.reason.reason)
+            objection = replace(objection, reason=objection.reason.reason)
         caveat = f", though {objection.about_it}" if objection else ""
         steps.append(f"move {move.pod} from {move.source} to {move.to}{caveat}")
     return [Fix(listed(steps, 4), len(set(nodes)), nodes[0], steps)], ""

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from copy import copy
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -33,7 +33,7 @@ _STRATEGIES = (
 )
 
 
-class Finding(NamedTuple):
+class Finding(msgspec.Struct, frozen=True):
     causes: list[str] = []
     fixes: list[Fix] = []
     settles_it: bool = False

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from itertools import count
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from moorage.cluster.shape import PodInfo
@@ -32,7 +32,7 @@ _MOST_EXTRA_COST = 3.0
 """A fix that costs this much more than the best is not worth reading."""
 
 
-class ProvedFix(NamedTuple):
+class ProvedFix(msgspec.Struct, frozen=True):
     steps: tuple[FixStep, ...]
     nodes: int
     node: str

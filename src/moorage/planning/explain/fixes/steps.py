@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import filterfalse
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ T = TypeVar("T")
 TYPO, SMALL, MODERATE, LARGE, DRASTIC = 0.5, 1.0, 2.0, 3.0, 5.0
 
 
-class FixStep(NamedTuple):
+class FixStep(msgspec.Struct, frozen=True):
     """One change to the pod or the cluster. A fix is one or more of them."""
 
     text: str
@@ -45,7 +46,7 @@ class FixStep(NamedTuple):
         return not isinstance(self.apply, _InCluster)
 
 
-class StuckPod(NamedTuple):
+class StuckPod(msgspec.Struct, frozen=True):
     """A pod, as the steps so far have left it, and the first reason for which one node still refuses it."""
 
     simulated: SimulatedCluster

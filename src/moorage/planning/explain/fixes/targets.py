@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count, islice
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from moorage.cluster.arrays import Floats, Ints, Mask
@@ -35,7 +36,7 @@ class PartialFix(NamedTuple):
     """A guess at what the steps to come will cost."""
 
 
-class PodObstacles(NamedTuple):
+class PodObstacles(msgspec.Struct, frozen=True):
     """What keeps a pod off each node before anything is changed."""
 
     simulated: SimulatedCluster

@@ -1,6 +1,8 @@
 """`--server-dry-run`: the API server's own admission says what a new pod would become. Nothing is stored."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+import msgspec
 
 from moorage.objects.admission import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
 from moorage.objects.inventory import Inventory, is_stored
@@ -22,7 +24,7 @@ Json = dict[str, Any]
 _GROUNDS = "as the API server's dry run shows"
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True):
     code: int
     message: str = ""
     pod: Pod | None = None
@@ -35,7 +37,7 @@ class Server(Protocol):
     def dry_run(self, pod: Json) -> Reply: ...
 
 
-class NotAsked(NamedTuple):
+class NotAsked(msgspec.Struct, frozen=True):
     """The dump is all there is to go by."""
 
     reason: str

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.objects.admission import LIMIT_RANGER, LimitRange, PriorityClass, RuntimeClass
@@ -46,7 +47,7 @@ from moorage.simulation.owners import WORKLOAD_KINDS, Ref, by_controller, contro
 T = TypeVar("T", bound=KubeObject)
 
 
-class Observation(NamedTuple):
+class Observation(msgspec.Struct, frozen=True):
     """Of one owner, by its newest pod, since that met today's webhooks if any did."""
 
     pod: Pod
@@ -166,7 +167,7 @@ class Evidence:
         return Observation(
             pod,
             template,
-            mutation._replace(additions=additions),
+            replace(mutation, additions=additions),
             self._webhooks.exposure(namespace, template.metadata, template.spec, pod.metadata.creation_timestamp),
             whole,
             unanimous=all(containers_of(other.spec).keys() == names for other in siblings),

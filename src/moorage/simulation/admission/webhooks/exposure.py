@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+
+import msgspec
 
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.pod import PodSpec
@@ -11,7 +12,7 @@ from moorage.objects.webhooks import MutatingWebhookConfiguration
 from moorage.simulation.admission.webhooks.injectors import INJECTORS, MARKER_KEYS, Injector
 
 
-class Exposure(NamedTuple):
+class Exposure(msgspec.Struct, frozen=True):
     webhooks: frozenset[str] = frozenset()
     """The configurations' names: one's webhooks are usually the same server behind different selectors."""
     opted_in: frozenset[Injector] = frozenset()

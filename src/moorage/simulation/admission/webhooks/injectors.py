@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.objects.meta import ObjectMeta
@@ -14,7 +15,7 @@ _ON = ("enabled", "true", "yes", "y", "on", "1", "ingress")
 _SIZES = (("requests", CPU), ("requests", MEMORY), ("limits", CPU), ("limits", MEMORY))
 
 
-class Marker(NamedTuple):
+class Marker(msgspec.Struct, frozen=True):
     on: Literal["pod", "namespace"]
     among: Literal["labels", "annotations"]
     key: str

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from moorage.objects.pod import Container, Pod, PodSpec, ResourceRequirements
@@ -28,12 +29,12 @@ _CONTROLLER_LABELS = (
 _VPA_ANNOTATION = "vpaUpdates"
 
 
-class Injected(NamedTuple):
+class Injected(msgspec.Struct, frozen=True):
     container: Container
     place: Literal["containers", "first init", "last init"]
 
 
-class Resize(NamedTuple):
+class Resize(msgspec.Struct, frozen=True):
     """A request or limit of one of the template's own containers."""
 
     container: str
@@ -45,7 +46,7 @@ class Resize(NamedTuple):
     """A vertical autoscaler set it, and would whatever the template asked for."""
 
 
-class Mutation(NamedTuple):
+class Mutation(msgspec.Struct, frozen=True):
     additions: Additions = {}
     resizes: tuple[Resize, ...] = ()
 

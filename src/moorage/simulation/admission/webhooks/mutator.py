@@ -1,6 +1,6 @@
 """The step of admission that stands for the mutating webhooks, and tells the user what it took them to do."""
 
-from typing import NamedTuple
+import msgspec
 
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.pod import Pod
@@ -27,7 +27,7 @@ class _CurrentWebhooks(Index):
         self.build()
 
 
-class _Verdict(NamedTuple):
+class _Verdict(msgspec.Struct, frozen=True):
     """For the pods of one template."""
 
     question: tuple[object, ...]

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from moorage.objects.meta import ObjectMeta
 from moorage.objects.quantity import CPU, MEMORY, nanos
@@ -15,7 +17,7 @@ _SWITCH_VALUES = ("true", "false", "enabled", "disabled", "on", "off", "yes", "n
 _SWITCH_KEY = re.compile("inject|sidecar")
 
 
-class Split(NamedTuple):
+class Split(msgspec.Struct, frozen=True):
     """An addition that only some of the peers have."""
 
     value: Any
