@@ -38,7 +38,8 @@ def read(tmp_path):
 )
 def test_it_reads_as_the_clean_one(read, text):
     assert read(text) == read(CLEAN) == read(CLEAN, "utf-16")
-    assert read(text)[0][:3] == ("m.2", 0.19, ["a", "b"])
+    first = read(text)[0]
+    assert (first.name, first.price, first.zones) == ("m.2", 0.19, ["a", "b"])
 
 
 @pytest.mark.parametrize(

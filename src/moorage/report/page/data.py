@@ -76,7 +76,7 @@ class PageData:
         return {
             "name": words[node.name],
             "zone": words[node.zone],
-            "status": utilisation.status(node),
+            "status": msgspec.structs.astuple(utilisation.status(node)),
             "notes": words.each([*document.marks.get(node.name, ()), *document.remarks.get(node.name, ())]),
             "resources": [words.each([name, *amounts(name, usage)]) for name, usage in resources.items()],
             "taints": listed and words.each(map(str, listed.spec.taints)),

@@ -88,8 +88,9 @@ class Predictor:
             self._inject(prediction, pod, injector, examples, webhooks.of_injector(injector) & exposure.webhooks)
         for injector in exposure.opted_in:
             for key in prediction.additions.keys() & {("container", name) for name in injector.containers}:
-                container, place = prediction.additions[key]
-                prediction.additions[key] = Injected(injector.sized(container, pod.metadata.annotations), place)
+                added: Injected = prediction.additions[key]
+                sized = injector.sized(added.container, pod.metadata.annotations)
+                prediction.additions[key] = Injected(sized, added.place)
 
         for injector in sorted(exposure.opted_in):
             self._fill_placeholder(prediction, pod, injector)
