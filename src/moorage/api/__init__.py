@@ -35,6 +35,7 @@ from moorage.assemble import plugin_kinds
 from moorage.errors import InputError
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.inventory import Inventory
+from moorage.objects.pod import Pod
 from moorage.planning.explain.results import Explanation
 from moorage.planning.reschedule.results import Move, Plan
 from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity
@@ -70,6 +71,7 @@ def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -
     with rare_collection():
         simulated = load_simulated(files, {**options, "progress": None}, changes, more_changes=True, whole=False)
         list_for_page(simulated, options)
+    with rare_collection(len(simulated.objects(Pod))):
         return simulation.lose_each(simulated, changes, label, options.get("progress"))
 
 

@@ -193,10 +193,13 @@ def list_for_page(simulated: SimulatedCluster, options: Reading, destinations: "
 
 
 @contextmanager
-def rare_collection() -> Iterator[None]:
-    """Loading makes a great many objects and little garbage, which the collector would search again and again."""
+def rare_collection(pods: int = 0) -> Iterator[None]:
+    """Loading makes a great many objects and little garbage, which the collector would search again and again.
+
+    So does a trial, whose undo log grows with the `pods` that it may touch.
+    """
     thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(max(1_000_000, 50 * pods))
     try:
         yield
     finally:
