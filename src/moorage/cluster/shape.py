@@ -197,15 +197,8 @@ class Shapes:
         if self.group_priorities and (priority := self.group_priorities.get(group_key(pod))):
             pod = priority.given_to(pod)
         meta, spec, status = pod.metadata, pod.spec, pod.status
-        fields = _spec_fields(spec)
-        if earlier is not None:
-            old = earlier.object
-            if (
-                old.metadata is meta
-                and _spec_fields(old.spec) == fields
-                and (old.status is status or _are_twins(pod, old))
-            ):
-                return PodInfo(pod, earlier.shape)
+        if earlier and earlier.object.metadata is meta and _are_twins(pod, earlier.object):
+            return PodInfo(pod, earlier.shape)
         owner = meta.controller if meta.owner_references else None
         resized: object
         resized = resize_statuses(pod) if status.container_statuses or status.init_container_statuses else None
@@ -214,7 +207,7 @@ class Shapes:
         resized = resized and (resized, resize_infeasible(pod))
         key = _encode((
             meta.namespace, meta.labels, pod.terminating, owner and (owner.api_version, owner.kind, owner.name),
-            fields, resized, meta.annotations.get(VOLCANO_GROUP),
+            _spec_fields(spec), resized, meta.annotations.get(VOLCANO_GROUP),
         ))  # fmt: skip
         shape = self._known.get(key)
         if shape is None:
@@ -244,12 +237,13 @@ class Shapes:
 
 def _are_twins(pod: Pod, other: Pod) -> bool:
     """A quick test that they have one shape, for pods that share their parts."""
+    meta, spec, status = other.metadata, other.spec, other.status
     return (
-        pod.metadata.labels is other.metadata.labels
-        and _spec_fields(pod.spec) == _spec_fields(other.spec)
-        and _metadata_fields(pod.metadata) == _metadata_fields(other.metadata)
-        and _status_fields(pod.status) == _status_fields(other.status)
-        and (pod.status.conditions is other.status.conditions or resize_infeasible(pod) == resize_infeasible(other))
+        pod.metadata.labels is meta.labels
+        and (pod.spec is spec or _spec_fields(pod.spec) == _spec_fields(spec))
+        and (pod.metadata is meta or _metadata_fields(pod.metadata) == _metadata_fields(meta))
+        and (pod.status is status or _status_fields(pod.status) == _status_fields(status))
+        and (pod.status.conditions is status.conditions or resize_infeasible(pod) == resize_infeasible(other))
     )
 
 
