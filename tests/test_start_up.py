@@ -13,6 +13,7 @@ POD = '{"kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name
 HEAVY = (
     *("aiohttp", "asyncio", "cel_expr_python", "jinja2", "numpy.ma", "numpy.random", "pydantic", "rich"),
     "moorage.engine.backfill",
+    "moorage.engine.gangs.placement",
     "moorage.files.operators.table",
     "moorage.live",
     "moorage.planning.capacity",
@@ -25,7 +26,6 @@ HEAVY = (
 )
 NOT_FOR_A_POD_THAT_FITS = (
     *("hashlib", "yaml"),
-    "moorage.engine.gangs.placement",
     "moorage.planning.explain.fixes",
     "moorage.report.views",
 )
