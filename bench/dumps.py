@@ -1,7 +1,6 @@
 """What the commands take on a fat dump, of which they touch little: beside reading it, and as it grows."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -21,6 +20,12 @@ from harness.client import Json
 STUCK = 50
 
 _JSON_LOAD = "import json, sys; json.load(open(sys.argv[1]))"
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=open("answer", "wb"), check=True)
+print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])
+"""
+"""A process inherits the peak memory of the one that starts it, and the benchmark's own is large."""
 _PLAIN_WORD = re.compile(r"(?!(true|false|null|yes|no|on|off|[yn])$)[a-z/][-\w./@]*", re.IGNORECASE)
 
 
@@ -122,11 +127,11 @@ class Dump:
             file.writelines(parts)
 
     def _run(self, *argv: str) -> Usage:
-        with (self.folder / "answer").open("wb") as out, subprocess.Popen(argv, stdout=out, cwd=self.folder) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        launch = subprocess.run([sys.executable, "-c", _LAUNCHER, *argv], stdout=subprocess.PIPE, cwd=self.folder)
+        if launch.returncode:
             raise SystemExit(f"`{' '.join(argv[1:])}` failed on {self.cluster.size} nodes")
-        return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+        user, system, peak_kib = launch.stdout.split()
+        return Usage(float(user) + float(system), int(peak_kib) * 1024)
 
 
 def _round(small: Dump, large: Dump) -> Iterator[list[float]]:
