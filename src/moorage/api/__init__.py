@@ -35,7 +35,6 @@ from moorage.assemble import plugin_kinds
 from moorage.errors import InputError
 from moorage.framework.config import KubeSchedulerConfiguration
 from moorage.objects.inventory import Inventory
-from moorage.objects.pod import Pod
 from moorage.planning.explain.results import Explanation
 from moorage.planning.reschedule.results import Move, Plan
 from moorage.planning.results import Losses, NodeCapacity, ReplicaCapacity
@@ -68,10 +67,9 @@ def lose_each(files: Files = None, *, label: str, **options: Unpack[Changing]) -
     from moorage.planning import simulate as simulation
 
     changes = changes_in(options)
-    with rare_collection():
-        simulated = load_simulated(files, {**options, "progress": None}, changes, more_changes=True, whole=False)
+    simulated = load_simulated(files, {**options, "progress": None}, changes, more_changes=True, whole=False)
+    with rare_collection(simulated):
         list_for_page(simulated, options)
-    with rare_collection(len(simulated.objects(Pod))):
         return simulation.lose_each(simulated, changes, label, options.get("progress"))
 
 
@@ -100,13 +98,14 @@ def capacity(
 
     changes = changes_in(options)
     options.setdefault("preemption", False)
-    with rare_collection():
-        if of and not nodes_like:
-            simulated = load_simulated(files, options, changes, whole=False, named=[of])
+    if of and not nodes_like:
+        simulated = load_simulated(files, options, changes, whole=False, named=[of])
+        with rare_collection(simulated):
             list_for_page(simulated, options)
             return more_replicas(simulated, changes, of)
-        if nodes_like and not of:
-            simulated = load_simulated(files, {**options, "progress": None}, changes, adding_nodes=True, whole=False)
+    if nodes_like and not of:
+        simulated = load_simulated(files, {**options, "progress": None}, changes, adding_nodes=True, whole=False)
+        with rare_collection(simulated):
             list_for_page(simulated, options)
             return nodes_needed(simulated, changes, nodes_like, options.get("progress"))
     raise InputError("give either --of OWNER or --nodes-like NODE")
@@ -136,10 +135,9 @@ def reschedule(
             raise InputError("--save is for a plan that is not applied; after --apply, run `moorage snapshot`")
         settings = applying(configuration_in(options), options.get("seed", 0), options, options.get("strict", False))
         return apply_once(credentials_in(options), settings, on_move)
-    with rare_collection():
-        simulated = as_it_stands(
-            load_simulated(files, cast(Changing, options), Changes(), evicting=True, whole=save is not None)
-        )
+    loaded = load_simulated(files, cast(Changing, options), Changes(), evicting=True, whole=save is not None)
+    with rare_collection(loaded):
+        simulated = as_it_stands(loaded)
         live = options.get("live") or not (files or options.get("kustomize"))
         result = plan(simulated, policy_in(options, time.time() if live else None))[0]
         list_for_page(simulated, options, {p.pod: p.node for p in result.placed} | {m.pod: m.to for m in result.moves})

@@ -28,6 +28,7 @@ from moorage.objects.cluster_autoscaler import POOL_LABELS
 from moorage.objects.inventory import Inventory, is_stored
 from moorage.objects.kinds import KINDS
 from moorage.objects.node import Node
+from moorage.objects.pod import Pod
 from moorage.simulation.admission.webhooks.dry_run import Server
 from moorage.simulation.cluster import SimulatedCluster
 from moorage.simulation.kubectl.changes import Changes
@@ -193,13 +194,13 @@ def list_for_page(simulated: SimulatedCluster, options: Reading, destinations: "
 
 
 @contextmanager
-def rare_collection(pods: int = 0) -> Iterator[None]:
+def rare_collection(tried: SimulatedCluster | None = None) -> Iterator[None]:
     """Loading makes a great many objects and little garbage, which the collector would search again and again.
 
-    So does a trial, whose undo log grows with the `pods` that it may touch.
+    So do trials, whose undo log grows with the pods of the cluster that they are `tried` on.
     """
     thresholds = gc.get_threshold()
-    gc.set_threshold(max(1_000_000, 50 * pods))
+    gc.set_threshold(max(1_000_000, 50 * len(tried.objects(Pod)) if tried else 0))
     try:
         yield
     finally:
