@@ -11,7 +11,7 @@ NODE = '{"kind": "Node", "metadata": {"name": "a"}, "status": {"allocatable": {"
 POD = '{"kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}'
 
 HEAVY = (
-    *("aiohttp", "asyncio", "cel_expr_python", "jinja2", "numpy.ma", "numpy.random", "pydantic", "rich"),
+    *("aiohttp", "asyncio", "cel_expr_python", "hashlib", "jinja2", "numpy.ma", "numpy.random", "pydantic", "rich"),
     "moorage.engine.backfill",
     "moorage.engine.gangs.placement",
     "moorage.files.operators.table",
@@ -25,7 +25,7 @@ HEAVY = (
     "moorage.simulation.kueue",
 )
 NOT_FOR_A_POD_THAT_FITS = (
-    *("hashlib", "yaml"),
+    "yaml",
     "moorage.planning.explain.fixes",
     "moorage.report.views",
 )

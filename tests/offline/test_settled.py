@@ -1,4 +1,4 @@
-"""Deployments that nothing touches are read more briefly, unless the cluster is saved. No answer may show it."""
+"""Workloads that nothing touches are read more briefly, unless the cluster is saved. No answer may show it."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ from bench.fat_cluster import FatCluster
 from moorage import api
 from moorage.api.reading import load_simulated
 from moorage.errors import InputError
-from moorage.objects.workloads import Deployment, ReplicaSet, template_digest
+from moorage.objects.workloads import TEMPLATE_DIGEST, Deployment, ReplicaSet, template_digest
 from moorage.simulation.kubectl.changes import Changes
 from tests.offline.builders import SAMPLES
 
@@ -56,6 +56,71 @@ def test_only_untouched_deployments_are_spared(write, name):
     digests = {found.key: template_digest(found) for found in inventory.sources[0] if type(found) is Deployment}
     assert digests["shop/storefront"] == "now"
     assert digests["shop/checkout"] == template_digest(inventory.sources[1][0])
+
+
+def revision_of(items, name):
+    return next(i for i in items if i["kind"] == "ControllerRevision" and i["metadata"]["name"].startswith(name))
+
+
+def another_revision(items, name, *, later, args=None, api_version="apps/v1"):
+    other = copy.deepcopy(revision_of(items, name))
+    other["revision"] += 1 if later else -1
+    other["metadata"] |= {"name": f"{name}-other", "uid": "other", "labels": {"controller-revision-hash": "other"}}
+    other["metadata"]["ownerReferences"][0]["apiVersion"] = api_version
+    if args:
+        other["data"]["spec"]["template"]["spec"]["containers"][0]["args"] = args
+    items.append(other)
+
+
+def change_template(items, kind, name):
+    named(items, kind, name)["spec"]["template"]["spec"]["containers"][0]["args"] = ["--new"]
+
+
+HISTORIES = {  # each with whether the workload is spared
+    "one revision": (lambda items, kind, name: None, True),
+    "an earlier one": (lambda items, _, name: another_revision(items, name, later=False, args=["--old"]), True),
+    "an earlier one, alike": (lambda items, _, name: another_revision(items, name, later=False), True),
+    "just restarted": (lambda items, _, name: another_revision(items, name, later=True), True),
+    "just undone": (lambda items, _, name: another_revision(items, name, later=True, args=["--bad"]), False),
+    "just changed": (change_template, False),
+    "a namesake's": (lambda items, _, name: another_revision(items, name, later=True, api_version="x.io/v1"), False),
+}
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+@pytest.mark.parametrize(("kind", "name"), [("DaemonSet", "logship"), ("StatefulSet", "ledger-db")])
+def test_revisions_give_the_answer_of_the_whole_cluster(tmp_path, kind, name, history):
+    items, (change, is_spared) = copy.deepcopy(DUMP), HISTORIES[history]
+    change(items, kind, name)
+    (path := tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": items}, indent=4))
+    (found,) = (f for f in api.read([path], {}, whole=False).sources[0] if (type(f).__name__, f.name) == (kind, name))
+    assert (template_digest(found) == "now") == is_spared
+    changes = {"drain": ["gen-a1"], "add_nodes": {"gen-b1": 1}, "delete_emptydir_data": True, "force": True}
+    assert api.simulate(path, **changes) == api.simulate(path, save=tmp_path / "saved.json", **changes)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("Job", "reindex"), ("CronJob", "nightly-export")])
+def test_a_job_is_spared_unless_a_manifest_is_applied_over_it(write, kind, name):
+    manifest = copy.deepcopy(named(DUMP, kind, name))
+    manifest["metadata"] = {"name": name, "namespace": manifest["metadata"]["namespace"]}
+
+    def digests(*more):
+        sources = api.read([SAMPLES / "cluster.json", *more], {}, whole=False).sources
+        return [template_digest(f) for source in sources for f in source if (type(f).__name__, f.name) == (kind, name)]
+
+    assert digests() == ["now"]
+    stored, applied = digests(*write([manifest]))
+    assert stored == applied != "now"
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "is_spared"), [("batch/v1", "CronJob", True), ("jobset.x-k8s.io/v1alpha2", "JobSet", False)]
+)
+def test_an_operators_job_is_read_whole(write, version, kind, is_spared):
+    job = copy.deepcopy(named(DUMP, "Job", "reindex"))
+    job["metadata"]["ownerReferences"] = [{"apiVersion": version, "kind": kind, "name": "o", "controller": True}]
+    (found,) = api.read(write([job]), {}, whole=False).sources[0]
+    assert (found.metadata.annotations[TEMPLATE_DIGEST] == "now") == is_spared
 
 
 def with_old_replica_sets(write, *more):

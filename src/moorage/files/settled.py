@@ -1,8 +1,8 @@
 """Spares a dump's workloads the digests and notes that only applying a manifest over them needs.
 
 These take longer than all the rest of reading. For a Deployment that nothing touches it is enough to know that its
-ReplicaSets with pods have its template, and the API server writes equal templates in the same words. A StatefulSet or
-DaemonSet whose revisions are not in the input has nothing to be compared with.
+ReplicaSets with pods have its template, and the API server writes equal templates in the same words. So it is for a
+StatefulSet or DaemonSet and its latest ControllerRevision. A Job or CronJob has nothing to be compared with.
 """
 
 from collections import defaultdict
@@ -25,16 +25,20 @@ from moorage.objects.workloads import (
     POD_TEMPLATE_HASH,
     TEMPLATE_DIGEST,
     ControllerRevision,
+    CronJob,
     DaemonSet,
     Deployment,
+    Job,
     ReplicaSet,
     Rollout,
     StatefulSet,
+    Workload,
     template_digest,
+    template_of,
     wanted,
 )
 
-SPARED_KINDS = (Deployment, ReplicaSet, StatefulSet, DaemonSet)
+SPARED_KINDS = (Deployment, ReplicaSet, StatefulSet, DaemonSet, ControllerRevision, Job, CronJob)
 
 _NOW, _EARLIER = "now", "earlier"
 """They stand in for digests."""
@@ -52,7 +56,11 @@ class _Workload(msgspec.Struct):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
-_decode_template = msgspec.json.Decoder(_Workload).decode
+class _Revision(msgspec.Struct):
+    data: _Workload = msgspec.field(default_factory=_Workload)
+
+
+_decode_workload, _decode_revision = msgspec.json.Decoder(_Workload).decode, msgspec.json.Decoder(_Revision).decode
 
 
 def finish_workloads(inventory: Inventory) -> None:
@@ -128,37 +136,53 @@ def _settled(families: _Families, unfinished: list[Unfinished]) -> Iterator[tupl
     """By the identity of the object as it was read."""
     written = {id(found): text for found, text, _ in unfinished}
     for (namespace, _, _), family in families.members.items():
-        tops = [found for found in family if type(found) is not ReplicaSet]
+        tops = [found for found in family if type(found) is not ReplicaSet and type(found) is not ControllerRevision]
         if len(tops) != 1 or namespace in families.guarded or not all(map(written.__contains__, map(id, family))):
             continue
         (top,) = tops
-        replica_sets = [found for found in family if found is not top]
-        active = [found for found in replica_sets if wanted(found.spec.replicas)] or replica_sets[-1:]
-        is_complete = bool(active) == (type(top) is Deployment)
-        if is_complete and _is_plain(top) and all(_same_template(top, found, written) for found in active):
+        active = _active(top, [found for found in family if found is not top])
+        if active is not None and _is_plain(top) and all(_same_template(top, found, written) for found in active):
             current = set(map(id, (top, *active)))
             for found in family:
                 annotations = found.metadata.annotations | {TEMPLATE_DIGEST: _NOW if id(found) in current else _EARLIER}
                 yield id(found), replace(found, metadata=replace(found.metadata, annotations=annotations))
 
 
-def _is_plain(workload: Deployment | StatefulSet | DaemonSet) -> bool:
+def _active(top: Workload, owned: list[Any]) -> list[ReplicaSet | ControllerRevision] | None:
+    """Those that have its template when it is at rest. None if what it owns is not what its controller makes."""
+    if type(top) is Deployment:
+        if not owned or any(type(found) is not ReplicaSet for found in owned):
+            return None
+        return [found for found in owned if wanted(found.spec.replicas)] or owned[-1:]
+    if any(type(found) is ReplicaSet or found.metadata.controller.api_version != "apps/v1" for found in owned):
+        return None
+    latest = max((found.revision for found in owned), default=0)
+    return [found for found in owned if found.revision == latest]
+
+
+def _is_plain(workload: Workload) -> bool:
     """An operator may give its own a new template, and cluster-autoscaler's has its flags read."""
-    images = (container.image for container in workload.spec.template.spec.containers)
-    return is_stored(workload) and not workload.metadata.controller and not any(map(is_autoscaler_image, images))
+    owner, images = workload.metadata.controller, (own.image for own in template_of(workload).spec.containers)
+    has_operator = owner is not None and (owner.api_version, owner.kind) != (CronJob.api.version, "CronJob")
+    return is_stored(workload) and not has_operator and not any(map(is_autoscaler_image, images))
 
 
-def _same_template(deployment: Deployment, replica_set: ReplicaSet, written: dict[int, Any]) -> bool:
-    own, other = deployment.spec.template.metadata, replica_set.spec.template.metadata
-    labels = {key: value for key, value in other.labels.items() if key != POD_TEMPLATE_HASH}
+def _same_template(top: Workload, owned: ReplicaSet | ControllerRevision, written: dict[int, Any]) -> bool:
+    other = (owned if isinstance(owned, ReplicaSet) else owned.data).spec.template.metadata
+    if isinstance(owned, ReplicaSet):
+        other = replace(other, labels={key: value for key, value in other.labels.items() if key != POD_TEMPLATE_HASH})
     return (
-        own == replace(other, labels=labels)
-        and template_digest(deployment) == template_digest(replica_set)  # a snapshot has these
-        and _pod_spec(written[id(deployment)]) == _pod_spec(written[id(replica_set)])
+        template_of(top).metadata == other
+        and template_digest(top) == template_digest(owned)  # a snapshot has these
+        and _pod_spec(top, written[id(top)]) == _pod_spec(owned, written[id(owned)])
     )
 
 
-def _pod_spec(written: Any) -> object:
+def _pod_spec(found: KubeObject, written: Any) -> object:
+    is_revision = type(found) is ControllerRevision
     if isinstance(written, dict):
-        return written.get("spec", {}).get("template", {}).get("spec")
-    return _decode_template(written).spec.template.spec
+        return (written.get("data", {}) if is_revision else written).get("spec", {}).get("template", {}).get("spec")
+    spec = (_decode_revision(written).data if is_revision else _decode_workload(written)).spec.template.spec
+    if type(found) is Deployment or type(found) is ReplicaSet or not spec:
+        return spec
+    return msgspec.json.format(spec, indent=-1)  # a revision has it one level deeper

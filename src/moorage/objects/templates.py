@@ -57,7 +57,7 @@ def digest(template: dict[str, Any]) -> str:
 
 
 def hashed(value: Any) -> str:
-    import hashlib  # it loads OpenSSL, which an input without workloads is spared
+    import hashlib  # it loads OpenSSL, which a dump without manifests is mostly spared
 
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
