@@ -153,10 +153,13 @@ def _undo_with(opposite: str, plugins: Sequence[Reserve], pod: PodInfo, node: st
 def try_place(profile: Profile, pod: PodInfo, random: Random, among: Mask | None = None) -> str | None:
     """For use in a trial: puts the pod on its best node, with its volumes and devices, or changes nothing."""
     node = choose_node(profile, pod, random, among)
-    if node is None:
-        return None
+    return node if node and try_reserve(profile, pod, node) else None
+
+
+def try_reserve(profile: Profile, pod: PodInfo, node: str) -> bool:
+    """As `try_place`, once the node is chosen."""
     with profile.cluster.trial() as trial:
         if reserve(profile, pod, node):
-            return None
+            return False
         trial.commit()
-    return node
+    return True

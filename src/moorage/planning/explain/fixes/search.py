@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from moorage.cluster.shape import PodInfo
-from moorage.engine.cycle import try_place
+from moorage.engine.cycle import best_node, try_reserve
 from moorage.framework.filtering import feasible
 from moorage.framework.reasons import Code
 from moorage.framework.results import PluginError
@@ -107,11 +107,12 @@ def _proof(simulated: SimulatedCluster, pod: PodInfo, steps: tuple[FixStep, ...]
         return None
     profile = simulated.engine.profiles[pod.spec.scheduler_name]
     try:
-        fitting = int(np.count_nonzero(feasible(profile, pod)))
-        node = try_place(profile, pod, copy(simulated.engine.random)) if fitting else None
+        fits = feasible(profile, pod)
+        fitting = int(np.count_nonzero(fits))
+        node = best_node(profile, pod, fits, copy(simulated.engine.random)) if fitting else None
+        return ProvedFix(steps, fitting, node) if node and try_reserve(profile, pod, node) else None
     except PluginError:
         return None
-    return ProvedFix(steps, fitting, node) if node else None
 
 
 def _next_steps(
