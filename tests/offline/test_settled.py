@@ -9,6 +9,7 @@ from bench.fat_cluster import FatCluster
 from moorage import api
 from moorage.api.reading import load_simulated
 from moorage.errors import InputError
+from moorage.files.limits import MAX_ENTRIES
 from moorage.objects.workloads import TEMPLATE_DIGEST, Deployment, ReplicaSet, template_digest
 from moorage.simulation.kubectl.changes import Changes
 from tests.offline.builders import SAMPLES
@@ -76,12 +77,20 @@ def change_template(items, kind, name):
     named(items, kind, name)["spec"]["template"]["spec"]["containers"][0]["args"] = ["--new"]
 
 
+def stale_copy(items, _, name):
+    revision = revision_of(items, name)
+    items.append(copy.deepcopy(revision))
+    another_revision(items, name, later=True, args=["--bad"])
+    revision["revision"] += 2
+
+
 HISTORIES = {  # each with whether the workload is spared
     "one revision": (lambda items, kind, name: None, True),
     "an earlier one": (lambda items, _, name: another_revision(items, name, later=False, args=["--old"]), True),
     "an earlier one, alike": (lambda items, _, name: another_revision(items, name, later=False), True),
     "just restarted": (lambda items, _, name: another_revision(items, name, later=True), True),
     "just undone": (lambda items, _, name: another_revision(items, name, later=True, args=["--bad"]), False),
+    "also from before an undo": (stale_copy, False),
     "just changed": (change_template, False),
     "a namesake's": (lambda items, _, name: another_revision(items, name, later=True, api_version="x.io/v1"), False),
 }
@@ -97,6 +106,22 @@ def test_revisions_give_the_answer_of_the_whole_cluster(tmp_path, kind, name, hi
     assert (template_digest(found) == "now") == is_spared
     changes = {"drain": ["gen-a1"], "add_nodes": {"gen-b1": 1}, "delete_emptydir_data": True, "force": True}
     assert api.simulate(path, **changes) == api.simulate(path, save=tmp_path / "saved.json", **changes)
+
+
+def test_a_replica_set_given_twice_gives_the_answer_of_the_whole_cluster(write, tmp_path):
+    stale = copy.deepcopy(named(DUMP, "ReplicaSet", "checkout-5cf5cc9d5"))
+    stale["spec"]["replicas"] = 0
+    paths = write([*DUMP, stale])
+    assert api.simulate(paths) == api.simulate(paths, save=tmp_path / "saved.json")
+
+
+@pytest.mark.parametrize("dump", [json.dumps, "--- !!map\n{}".format], ids=["json", "yaml"])
+def test_no_limit_holds_for_the_data_of_another_controllers_revision(tmp_path, dump):
+    revision = copy.deepcopy(revision_of(DUMP, "ledger-db"))
+    revision["metadata"]["ownerReferences"][0]["apiVersion"] = "x.io/v1"
+    revision["data"] = {"spec": {"template": {"spec": {"containers": [{"name": "c"}] * (MAX_ENTRIES + 1)}}}}
+    (path := tmp_path / "dump").write_text(dump({"kind": "List", "items": [revision]}))
+    assert api.read([path], {}, whole=False).sources == api.read([path], {}).sources
 
 
 @pytest.mark.parametrize(("kind", "name"), [("Job", "reindex"), ("CronJob", "nightly-export")])

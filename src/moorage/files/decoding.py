@@ -36,11 +36,17 @@ def decode(kind: type[KubeObject], document: dict[str, Any], *, with_edits: bool
     return decoded
 
 
-def _revision(document: dict[str, Any]) -> ControllerRevision:
+def is_foreign_revision(found: KubeObject) -> bool:
     """Other controllers keep data of any shape in theirs, which is left unread."""
+    if type(found) is not ControllerRevision:
+        return False
+    owner = found.metadata.controller
+    return owner is None or owner.api_version != "apps/v1"
+
+
+def _revision(document: dict[str, Any]) -> ControllerRevision:
     bare = msgspec.convert(document | {"data": {}}, ControllerRevision)
-    owner = bare.metadata.controller
-    if owner is None or owner.api_version != "apps/v1":
+    if is_foreign_revision(bare):
         return bare
     decoded = msgspec.convert(document, ControllerRevision)
     annotations = decoded.metadata.annotations | revision_annotations(document, decoded)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import force_setattr
 
+from moorage.files.decoding import is_foreign_revision
 from moorage.files.documents import decode_head, kind_words
 from moorage.files.settled import SPARED_KINDS
 from moorage.objects.inventory import Inventory, is_stored
@@ -40,7 +41,9 @@ class ItemDecoder:
             if owners == self._last_pod.metadata.owner_references:
                 _share_parts(found, self._last_pod)
             self._last_pod = found
-        return found if found.metadata.name and (type(found) not in SPARED_KINDS or is_stored(found)) else None
+        if type(found) in SPARED_KINDS and (not is_stored(found) or is_foreign_revision(found)):
+            return None
+        return found if found.metadata.name else None
 
 
 def needs_document(kind: type[KubeObject], *, whole: bool) -> bool:

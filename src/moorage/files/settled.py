@@ -5,7 +5,7 @@ ReplicaSets with pods have its template, and the API server writes equal templat
 StatefulSet or DaemonSet and its latest ControllerRevision. A Job or CronJob has nothing to be compared with.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,7 +74,7 @@ def finish_workloads(inventory: Inventory) -> None:
         if id(found) not in finished:
             with naming_errors(file):
                 document = written if isinstance(written, dict) else msgspec.json.decode(written)
-                whole = decode(type(found), without_nulls(document), with_edits=families.may_be_given_twice(found))
+                whole = decode(type(found), without_nulls(document), with_edits=families.is_given_twice(found))
             finished[id(found)] = replace(whole, metadata=replace(whole.metadata, namespace=found.namespace))
     for source in inventory.sources:
         source[:] = map(finished.get, map(id, source), source)
@@ -115,8 +115,11 @@ class _Families:
         self.members: defaultdict[tuple[str, str, str], list[Any]] = defaultdict(list)
         self.guarded: set[str] = set()
         """Namespaces in which more is asked of a template."""
+        self._copies: Counter[tuple[type, str]] = Counter()
         for found in (found for source in inventory.sources for found in source if type(found) is not Pod):
             kind, metadata = type(found), found.metadata
+            if kind in SPARED_KINDS:
+                self._copies[kind, found.key] += 1
             if owner := metadata.controller if kind is ReplicaSet or kind is ControllerRevision else None:
                 self.members[metadata.namespace, owner.kind, owner.name].append(found)
             elif kind in SPARED_KINDS:
@@ -126,10 +129,9 @@ class _Families:
             elif type(found) is Rollout and found.spec.workload_ref:  # it compares templates of its own with them
                 self.guarded.add(metadata.namespace)
 
-    def may_be_given_twice(self, found: KubeObject) -> bool:
-        """True of any ReplicaSet, since a manifest for one need not name its owner."""
-        family = self.members.get((found.namespace, type(found).__name__, found.name), ())
-        return type(found) is ReplicaSet or sum(type(member) is type(found) for member in family) > 1
+    def is_given_twice(self, found: KubeObject) -> bool:
+        """The other copy may be in another family, since a manifest need not name its owner."""
+        return self._copies[type(found), found.key] > 1
 
 
 def _settled(families: _Families, unfinished: list[Unfinished]) -> Iterator[tuple[int, KubeObject]]:
@@ -138,6 +140,8 @@ def _settled(families: _Families, unfinished: list[Unfinished]) -> Iterator[tupl
     for (namespace, _, _), family in families.members.items():
         tops = [found for found in family if type(found) is not ReplicaSet and type(found) is not ControllerRevision]
         if len(tops) != 1 or namespace in families.guarded or not all(map(written.__contains__, map(id, family))):
+            continue
+        if any(map(families.is_given_twice, family)):
             continue
         (top,) = tops
         active = _active(top, [found for found in family if found is not top])
@@ -154,7 +158,7 @@ def _active(top: Workload, owned: list[Any]) -> list[ReplicaSet | ControllerRevi
         if not owned or any(type(found) is not ReplicaSet for found in owned):
             return None
         return [found for found in owned if wanted(found.spec.replicas)] or owned[-1:]
-    if any(type(found) is ReplicaSet or found.metadata.controller.api_version != "apps/v1" for found in owned):
+    if any(type(found) is ReplicaSet for found in owned):
         return None
     latest = max((found.revision for found in owned), default=0)
     return [found for found in owned if found.revision == latest]

@@ -16,7 +16,7 @@ from moorage.errors import InputError, nearest
 from moorage.files import kustomize
 from moorage.files.api_versions import version_problem
 from moorage.files.cluster_autoscaler import config_map
-from moorage.files.decoding import decode, naming_errors, without_nulls
+from moorage.files.decoding import decode, is_foreign_revision, naming_errors, without_nulls
 from moorage.files.documents import Head, decode_head, documents_in, json_list
 from moorage.files.inputs import File
 from moorage.files.items import ItemDecoder, needs_document
@@ -364,9 +364,10 @@ def _stored_object(kind: type[KubeObject], document: dict[str, Any]) -> KubeObje
     if not is_dumped:
         return None
     try:
-        return from_document(kind, document)
+        found = from_document(kind, document)
     except msgspec.ValidationError:
         return None
+    return None if is_foreign_revision(found) else found
 
 
 def _kind_of_items(list_kind: str, api_version: str) -> str:
