@@ -57,7 +57,7 @@ class _Workload(msgspec.Struct):
 
 
 class _Revision(msgspec.Struct):
-    data: _Workload = msgspec.field(default_factory=_Workload)
+    data: Raw = Raw(b"{}")
 
 
 _decode_workload, _decode_revision = msgspec.json.Decoder(_Workload).decode, msgspec.json.Decoder(_Revision).decode
@@ -172,21 +172,28 @@ def _is_plain(workload: Workload) -> bool:
 
 
 def _same_template(top: Workload, owned: ReplicaSet | ControllerRevision, written: dict[int, Any]) -> bool:
-    other = (owned if isinstance(owned, ReplicaSet) else owned.data).spec.template.metadata
+    spec = _pod_spec(written[id(top)])
     if isinstance(owned, ReplicaSet):
-        other = replace(other, labels={key: value for key, value in other.labels.items() if key != POD_TEMPLATE_HASH})
-    return (
-        template_of(top).metadata == other
-        and template_digest(top) == template_digest(owned)  # a snapshot has these
-        and _pod_spec(top, written[id(top)]) == _pod_spec(owned, written[id(owned)])
-    )
+        metadata = owned.spec.template.metadata
+        labels = {key: value for key, value in metadata.labels.items() if key != POD_TEMPLATE_HASH}
+        metadata = replace(metadata, labels=labels)
+        same_spec = spec == _pod_spec(written[id(owned)])
+    else:  # it has the template one level deeper
+        metadata = owned.data.spec.template.metadata
+        same_spec = _unindented(spec) == _unindented(_pod_spec(_revision_data(written[id(owned)])))
+    same_digest = template_digest(top) == template_digest(owned)  # a snapshot has these
+    return same_spec and same_digest and template_of(top).metadata == metadata
 
 
-def _pod_spec(found: KubeObject, written: Any) -> object:
-    is_revision = type(found) is ControllerRevision
+def _pod_spec(written: Any) -> object:
     if isinstance(written, dict):
-        return (written.get("data", {}) if is_revision else written).get("spec", {}).get("template", {}).get("spec")
-    spec = (_decode_revision(written).data if is_revision else _decode_workload(written)).spec.template.spec
-    if type(found) is Deployment or type(found) is ReplicaSet or not spec:
-        return spec
-    return msgspec.json.format(spec, indent=-1)  # a revision has it one level deeper
+        return written.get("spec", {}).get("template", {}).get("spec")
+    return _decode_workload(written).spec.template.spec
+
+
+def _revision_data(written: Any) -> object:
+    return written.get("data", {}) if isinstance(written, dict) else _decode_revision(written).data
+
+
+def _unindented(spec: object) -> object:
+    return msgspec.json.format(spec, indent=-1) if isinstance(spec, Raw) and spec else spec
